@@ -1,0 +1,1 @@
+"""Lend an AI agent one narrow authority, for minutes, after a named person approved it."""
