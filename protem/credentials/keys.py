@@ -48,8 +48,11 @@ class SigningKey:
             ) from None
         try:
             jwk = {**json.loads(content)}
-            key = cls(OKPKey.import_key(jwk))
-            if "d" in jwk and key.public_jwk.items() <= jwk.items():
+            imported = OKPKey.import_key(jwk)
+            imported.check_use("sig")
+            imported.check_key_op("sign")
+            key = cls(imported)
+            if key.public_jwk.items() <= jwk.items():
                 return key
         except (JoseError, ValueError, TypeError, KeyError, RecursionError):
             # The parser's own error could quote the private part.

@@ -65,6 +65,7 @@ class GatedCall:
     action_names: tuple[str, ...]
     """The action's name and its aliases."""
     resource: str
+    """`<service>:/<path>`, still percent-encoded: it is decoded once, when it is compared."""
     request: BoundRequest
     args_digest: str | None = None
     ticket_source: str | None = None
