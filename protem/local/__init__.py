@@ -1,0 +1,1 @@
+"""Protem on one machine: what `protem up` needs to run Temporal and the service together."""
