@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from protem.domain.errors import Invalid
 from protem.domain.orgfile import _yaml
 from protem.domain.orgfile._problems import (
     MAX_PROBLEMS,
@@ -51,7 +52,7 @@ def parse(data: bytes) -> OrgFile:
     return file
 
 
-def _refusal(document: _yaml.Mapping, problems: Iterable[Problem]) -> Exception:
+def _refusal(document: _yaml.Mapping, problems: Iterable[Problem]) -> Invalid:
     found = list(islice(problems, MAX_PROBLEMS + 1))
     lines = {(_yaml.line_of(document, path), text) for path, text in found[:MAX_PROBLEMS]}
     return refusal(lines, more=len(found) > MAX_PROBLEMS)
@@ -86,8 +87,12 @@ def _explain(error: ErrorDetails) -> Problem:
         return Problem(path[:-1], f"the name {shown(str(path[-2]))}: {error['ctx']['error']}")
     key = shown(next(step for step in reversed(path) if isinstance(step, str)))
     subject = f"an item of {key}" if isinstance(path[-1], int) else key
-    if path[2:4] == ("upstream", "secret") and kind in ("model_type", "extra_forbidden"):
+    in_secret = path[2:4] == ("upstream", "secret")
+    if in_secret and kind == "model_type":
         text = _LITERAL_SECRET
+    elif in_secret and kind == "extra_forbidden":
+        fix = did_you_mean(str(path[-1]), _keys_at(path[:-1]), otherwise=_LITERAL_SECRET)
+        text = f"this is not a key of 'secret'; {fix}"
     elif kind == "extra_forbidden":
         known = _keys_at(path[:-1])
         fix = did_you_mean(
@@ -101,10 +106,14 @@ def _explain(error: ErrorDetails) -> Problem:
     elif kind == "value_error":
         text = f"in {key}, {error['ctx']['error']}"
     elif kind == "literal_error":
-        text = f"{key} has an unknown value; write {error['ctx']['expected']}"
+        text = f"{key} cannot be {_described(error['input'])}; write {error['ctx']['expected']}"
     else:
         text = f"{subject} {_EXPECTED.get(kind) or error['msg'].removeprefix('Input ')}"
     return Problem(path, text)
+
+
+def _described(value: object) -> str:
+    return "a list or a mapping" if isinstance(value, list | dict) else shown(str(value))
 
 
 _schema = cache(json_schema)

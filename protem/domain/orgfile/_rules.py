@@ -25,6 +25,8 @@ from protem.domain.text import person_name
 
 _OWN_SCOPES = (ADMIN, APPROVE, OPERATE, AUDIT, "org:*", "org:agents:*", "org:audit:*")
 _OVER_AGENTS = "org:agents:"
+# At worst, each route of a service is compared with every other.
+MAX_ROUTES = 2000
 
 
 def broken_rules(file: OrgFile) -> Iterator[Problem]:
@@ -181,6 +183,9 @@ def _aliases(at: Path, service: ServiceEntry) -> Iterator[Problem]:
 
 
 def _routes(at: Path, service: ServiceEntry) -> Iterator[Problem]:
+    if sum(len(action.routes) for action in service.actions.values()) > MAX_ROUTES:
+        yield Problem(at, f"this service has more than {MAX_ROUTES:,} routes; split it in two")
+        return
     tree: RouteTree[tuple[str, RouteEntry]] = RouteTree()
     for name, action in service.actions.items():
         for route in action.routes:

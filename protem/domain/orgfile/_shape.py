@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from protem.domain.organisation import ADMIN, EnforcedBy
 from protem.domain.orgfile._types import (
     Addressable,
+    DisplayName,
     Header,
     HeaderWord,
     HeldScope,
@@ -43,7 +44,7 @@ class Entry(BaseModel):
 class PersonEntry(Entry):
     """Someone who owns agents, approves, operates, audits or administers."""
 
-    display_name: Name | None = None
+    display_name: DisplayName | None = None
     """Shown beside the person's name."""
     roles: Several[Word] = ()
     """Roles whose scopes the person holds."""
@@ -70,7 +71,9 @@ class ScenarioEntry(Entry):
 class RouteEntry(Entry):
     """An HTTP request that stands for the action."""
 
-    method: Annotated[Method, before(lambda typed: str(typed).upper())]
+    method: Annotated[
+        Method, before(lambda typed: typed.upper() if isinstance(typed, str) else typed)
+    ]
     """The request's method. GET does not include HEAD."""
     path: Template
     """{name} matches one whole segment; {name...}, last, matches one or more."""
@@ -133,7 +136,7 @@ class UpstreamEntry(Entry):
     """An http or https URL with no credentials, query or fragment."""
     command: tuple[Text, ...] = ()
     """A stdio MCP server: the program, then each argument. No shell is used."""
-    secret: Annotated[SecretEntry, after(_with_prefix)] | None = None
+    secret: Annotated[Annotated[SecretEntry, after(_with_prefix)] | None, MayBeEmpty] = None
     """Added to a call after it is allowed. The agent never sees it."""
 
 
@@ -187,7 +190,7 @@ class OrgFile(Entry):
         """The stored form: the same meaning gives the same text."""
         # Defaults are written out, so that changing one never changes a stored file's meaning.
         plain = self.model_dump(by_alias=True, exclude_none=True)
-        return json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        return json.dumps(plain, sort_keys=True, separators=(",", ":"))
 
 
 SECTIONS = ("people", "roles", "scenarios", "services", "agents")

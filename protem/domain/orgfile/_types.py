@@ -46,6 +46,7 @@ _Short = Annotated[str, Field(json_schema_extra={"minLength": 1, "maxLength": _v
 
 Text = Annotated[str, after(_values.text)]
 Name = Annotated[_Short, after(_values.name)]
+DisplayName = Annotated[_Short, after(_values.display_name)]
 PersonName = Annotated[_Short, after(_values.person)]
 Word = Annotated[_Short, after(_values.word)]
 HeaderWord = Annotated[_Short, after(_values.header_word)]

@@ -16,6 +16,8 @@ MAX_TEXT = 2048
 _ADDRESSABLE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _SCOPE = re.compile(r"[\w./@+=#-]+(?::[\w./@+=#-]+)*(?::\*)?")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Persian and Indic names, and emoji, cannot be written without these.
+_JOINERS = re.compile(r"(?<=[^\x00-\x7f])[\u200c\u200d\ufe0f]")
 _NOT_FOR_SECRETS = re.compile(
     r"host|connection|upgrade|te|trailer|keep-alive|transfer-encoding|content-length"
     r"|x-(?:palonexus|protem)-.*",
@@ -38,6 +40,12 @@ def name(typed: str) -> str:
         raise ValueError("this is empty; give a value or remove it")
     if len(kept) > MAX_NAME:
         raise ValueError(f"this is longer than {MAX_NAME} characters; shorten it")
+    return kept
+
+
+def display_name(typed: str) -> str:
+    kept = " ".join(typed.split())
+    name(_JOINERS.sub(".", kept))
     return kept
 
 

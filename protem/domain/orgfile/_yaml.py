@@ -13,6 +13,7 @@ import yaml
 
 from protem.domain.errors import Invalid
 from protem.domain.orgfile._problems import Path, refusal, shown
+from protem.domain.orgfile._syntax import syntax_error
 from protem.domain.text import person_name
 
 MAX_BYTES = 16 * 1024 * 1024
@@ -24,13 +25,6 @@ _CURLY_QUOTES = tuple("\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb")
 # YAML ends a line at these and editors do not, so they could hide a setting in a comment.
 _HIDDEN_BREAK = re.compile(b"\xc2\x85|\xe2\x80[\xa8\xa9]")
 _MERGE = "<<"
-_SYNTAX_FIXES = {
-    "tab": "indent with spaces, not tabs",
-    "cannot start any token": "indent with spaces, not tabs, and quote text that starts with @ or %",
-    "alias": "quote text that starts with *",
-    "flow": "close each [ and {, and inside them quote text that holds {, } or a comma",
-    "quoted scalar": "close the quote, and use single quotes around text with a backslash",
-}
 
 
 class Mapping(dict[str, Any]):
@@ -177,19 +171,6 @@ def _merge(into: Mapping) -> None:
             into.lines.setdefault(key, source.lines[key])
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> Invalid:
-    # Never str(error): it may quote the line, and the line may hold a secret.
-    cause = str(error.problem)
-    if error.context and error.context_mark:
-        cause += f" {error.context} from line {error.context_mark.line + 1}"
-    fix = next(
-        (fix for sign, fix in _SYNTAX_FIXES.items() if sign in cause),
-        "check the indentation, put a space after each key's colon, and quote text that holds ': '",
-    )
-    line = error.problem_mark.line + 1 if error.problem_mark else 1
-    return _stop(line, f"this is not YAML ({cause}); {fix}")
-
-
 def read(data: bytes) -> Mapping:
     """The file's one document. A value is a Mapping, a Sequence, text, or None if left empty."""
     if len(data) > MAX_BYTES:
@@ -202,7 +183,7 @@ def read(data: bytes) -> Mapping:
         for event in yaml.parse(data, Loader=yaml.CBaseLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error) from None
+        raise syntax_error(error, data) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         cause = f"this is not plain UTF-8 text ({error.reason})"
