@@ -23,9 +23,10 @@ from protem.local.ports import LOOPBACK, pick_port
 from protem.local.tether import Tethered
 
 _START_SECONDS = 90
-_PORT_ATTEMPTS = 5
+_ATTEMPTS = 4
 _LOCK_SECONDS = 5
-_PORT_TAKEN = re.compile(r"address already in use|port \d+ is not free", re.IGNORECASE)
+# After an error the program prints its usage or its stack, which would crowd out the cause.
+_AFTER_THE_CAUSE = re.compile(r"^(?:Usage:|goroutine \d+ )", re.MULTILINE)
 
 # The server shares one machine with its only user, so limits meant for tenants only cause errors.
 _RATE_LIMITS = (
@@ -76,6 +77,7 @@ class EmbeddedTemporal:
         self._binary = binary
         self._folder = folder.absolute()
         self._log = self._folder / "temporal.log"
+        self._log_start = 0
         self._port = port
         self._ui_port = ui_port
         self._ports_settled = False
@@ -99,13 +101,13 @@ class EmbeddedTemporal:
         if self.pid is not None:
             return
         try:
-            for _ in range(_PORT_ATTEMPTS):
+            # Losing a race for a port can be a bare panic, so every early exit is tried again.
+            for attempt in range(_ATTEMPTS):
                 self.kill()
-                if self._try_to_start():
+                # Two servers that each win one port would otherwise go on colliding.
+                if self._try_to_start(any_ports=attempt >= 2):
                     self._ports_settled = True
                     return
-                if not _PORT_TAKEN.search(self._read_log()):
-                    break
             raise self._failure("stopped while it was starting")
         except BaseException:
             self.kill()
@@ -129,7 +131,7 @@ class EmbeddedTemporal:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _try_to_start(self) -> bool:
+    def _try_to_start(self, *, any_ports: bool) -> bool:
         refusal = f"Another Temporal server has its database open in {self._folder}. Stop it first."
         # The server inherits the lock, so it is held exactly as long as the database is open.
         with exclusive(
@@ -142,9 +144,10 @@ class EmbeddedTemporal:
                 for file in self._folder.glob("temporal.db*"):
                     file.unlink()
             if not self._ports_settled:
-                self._port = pick_port(self._port)
+                self._port = pick_port(0 if any_ports else self._port)
                 if self._ui_port is not None:
-                    self._ui_port = pick_port(0 if self._ui_port == self._port else self._ui_port)
+                    any_ui_port = any_ports or self._ui_port == self._port
+                    self._ui_port = pick_port(0 if any_ui_port else self._ui_port)
             self._child = self._spawn(lock)
             if not self._wait_until_ready():
                 return False
@@ -161,9 +164,8 @@ class EmbeddedTemporal:
             command += ["--dynamic-config-value", f"{key}={value}"]
         # The user's TEMPORAL_* settings are meant for another server.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("TEMPORAL_")}
-        if self._log.exists():
-            self._log.replace(self._log.with_suffix(".previous.log"))
-        with self._log.open("wb") as log:
+        with self._log.open("ab") as log:
+            self._log_start = log.tell()
             return Tethered(
                 command,
                 cwd=self._folder,
@@ -192,12 +194,13 @@ class EmbeddedTemporal:
         return False
 
     def _read_log(self) -> str:
-        return self._log.read_text(encoding="utf-8", errors="replace")
+        """What the latest attempt has logged."""
+        with self._log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
 
     def _failure(self, what: str) -> Unavailable:
-        lines = self._read_log().splitlines()
-        # After an error the program prints its usage, which would push the cause out of the tail.
-        lines = lines[: lines.index("Usage:")] if "Usage:" in lines else lines
+        lines = _AFTER_THE_CAUSE.split(self._read_log())[0].strip().expandtabs().splitlines()
         tail = "\n".join(f"  {visible(line[:500])}" for line in lines[-15:])
         return Unavailable(
             "temporal_not_started",
