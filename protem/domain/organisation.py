@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 APPROVE = "org:agents:approve"
@@ -104,7 +105,7 @@ class Agent:
     broker_for: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Organisation:
     people: Mapping[str, Person] = field(default_factory=dict)
     agents: Mapping[str, Agent] = field(default_factory=dict)
@@ -112,6 +113,10 @@ class Organisation:
     scenarios: Mapping[str, Scenario] = field(default_factory=dict)
     suspended: frozenset[str] = frozenset()
     """Kept in the store, not the file, so that applying a file never lifts a suspension."""
+
+    @cached_property
+    def approvers(self) -> tuple[str, ...]:
+        return tuple(sorted(name for name in self.people if self.holds(name, APPROVE)))
 
     def kind_of(self, name: str) -> Kind | None:
         """People, agents and `service:<name>` share one namespace."""
@@ -130,3 +135,26 @@ class Organisation:
     def action(self, service: str, name: str) -> Action | None:
         found = self.services.get(service)
         return found.actions.get(name) if found else None
+
+    def sees_all(self, name: str) -> bool:
+        return self.holds(name, OPERATE) or self.holds(name, AUDIT)
+
+    def speaks_for(self, name: str, actor: str) -> bool:
+        """Whether `name` is that agent, or a broker that serves it."""
+        agent = self.agents.get(name)
+        return agent is not None and (name == actor or actor in agent.broker_for)
+
+    def may_ask_about(self, name: str, actor: str, subject: str | None) -> bool:
+        """Whether what `actor` does for `subject` is the business of `name`, approvers aside."""
+        agent = self.agents.get(actor)
+        return (
+            self.speaks_for(name, actor)
+            or name == subject
+            or (agent is not None and name == agent.owner)
+            or self.sees_all(name)
+        )
+
+    def action_name(self, typed: str) -> str:
+        """The name that records give an action, if `typed` is an alias of one and nothing else."""
+        names = {s.actions[typed].name for s in self.services.values() if typed in s.actions}
+        return names.pop() if len(names) == 1 else typed
