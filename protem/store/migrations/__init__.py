@@ -1,0 +1,1 @@
+"""Alembic migrations. `protem.store.opening.migrate` runs them."""
