@@ -1,0 +1,57 @@
+"""The worker: it runs the workflows, and the chores that are done behind the commit."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from protem.activities.settle import Settler
+from protem.operations import indexing, sweep, temporal
+from protem.operations.context import Context
+from protem.workflows.delegation import DelegationWorkflow
+
+log = logging.getLogger(__name__)
+
+# Protem's workflow code keeps no global state, so it need not be imported again for each run.
+RUNNER = SandboxedWorkflowRunner(
+    restrictions=SandboxRestrictions.default.with_passthrough_modules("protem")
+)
+
+
+@asynccontextmanager
+async def working(ctx: Context) -> AsyncIterator[None]:
+    chores = (_run_workflows(ctx), sweep.keep_sweeping(ctx), indexing.keep_indexing(ctx))
+    tasks = [asyncio.create_task(chore) for chore in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=3)
+
+
+async def _run_workflows(ctx: Context) -> None:
+    """Outlasts Temporal being away, at the start or later."""
+    while True:
+        try:
+            await _poll(ctx)
+        except Exception as error:
+            log.warning("The worker cannot use Temporal, and will try again: %s", error)
+        await asyncio.sleep(1)
+
+
+async def _poll(ctx: Context) -> None:
+    worker = Worker(
+        await temporal.connect(ctx.settings),
+        task_queue=ctx.settings.temporal_task_queue,
+        workflows=[DelegationWorkflow],
+        activities=[Settler(ctx).settle],
+        workflow_runner=RUNNER,
+        # How long a dead worker's workflows wait before another takes them.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+    )
+    await worker.run()

@@ -1,0 +1,1 @@
+"""Temporal workflows. They import only the domain, and leave all I/O to activities."""
