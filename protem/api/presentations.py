@@ -1,0 +1,5 @@
+"""The presentations routes."""
+
+from protem.api.routing import api_router
+
+router = api_router("Presentations")

@@ -1,0 +1,7 @@
+"""The API's reference page."""
+
+from fastapi import FastAPI
+
+
+def install(app: FastAPI) -> None:
+    pass

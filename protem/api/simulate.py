@@ -1,0 +1,5 @@
+"""The simulate routes."""
+
+from protem.api.routing import api_router
+
+router = api_router("Simulator")

@@ -1,0 +1,5 @@
+"""The delegations commands."""
+
+import typer
+
+app = typer.Typer()

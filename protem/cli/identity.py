@@ -1,0 +1,5 @@
+"""The identity commands."""
+
+import typer
+
+app = typer.Typer()

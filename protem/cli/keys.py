@@ -1,0 +1,5 @@
+"""The keys commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The maintenance commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The signin commands."""
+
+import typer
+
+app = typer.Typer()
