@@ -2,6 +2,9 @@
 
 from fastapi import FastAPI
 
+from protem.console import assets
+
 
 def install(app: FastAPI) -> None:
-    pass
+    for module in (assets,):
+        app.include_router(module.router, include_in_schema=False)
