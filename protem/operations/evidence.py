@@ -1,0 +1,137 @@
+"""A delegation's evidence: its whole story in one signed file."""
+
+import base64
+from typing import get_args
+
+import msgspec
+
+from protem.credentials import evidence as signed
+from protem.credentials.issuer import verify_signed
+from protem.domain.chain import Broken
+from protem.domain.delegation import Delegation
+from protem.domain.errors import Conflict
+from protem.domain.messages.audit import (
+    AuditRecord,
+    CredentialEvidence,
+    Evidence,
+    EvidenceLimits,
+    HeldRequestEvidence,
+)
+from protem.domain.messages.delegations import DelegationView
+from protem.domain.record import Event, hash_of
+from protem.domain.search import Clause, any_of
+from protem.domain.text import to_datetime
+from protem.operations import delegations, finding, keyring
+from protem.operations.context import Caller, Context
+from protem.store import delegations as stored_delegations
+from protem.store import issuer, records
+
+MOST_USES = 5000
+MOST_OTHERS = 1000
+
+_CHANGES = {"requested", "vote", "approved", "denied", "expired", "revoked", "call_cut"}
+_HISTORY = [any_of("event", _CHANGES)]
+_USES = [any_of("spent", [True])]
+_OTHERS = [any_of("event", set(get_args(Event)) - _CHANGES), any_of("spent", [False])]
+
+
+async def evidence(ctx: Context, caller: Caller, id: str) -> bytes:
+    """The file, as JSON, for whoever may see the delegation. It is `messages.audit.Evidence`."""
+    await delegations.get(ctx, caller, id)
+    # Under the lock, so that the delegation is exactly what the records up to `size` make it.
+    async with ctx.change() as change:
+        d, size = await change.load(id), change.tx.seq
+    archived = (await records.extent(ctx.store)).archived
+    low = max(d.ordinal, archived + 1)
+    history = await _records(ctx, d, _HISTORY, low, d.changed_seq, MOST_OTHERS)
+    uses = await _records(ctx, d, _USES, low, size, MOST_USES) if d.uses else []
+    others = await _records(ctx, d, _OTHERS, low, size, MOST_OTHERS)
+    await finding.refuse_if_archived_since(ctx.store, archived)
+    if d.ordinal > archived:
+        _refuse_gaps(d, history, uses)
+
+    signer = await ctx.keyring.issuer(ctx.store)
+    document = Evidence(
+        issuer=signer.did,
+        at=to_datetime(change.now),
+        ledger_size=size,
+        delegation=DelegationView.of(d, ctx.settings.url),
+        held_request=await _held_request(ctx, d),
+        credential=await _credential(ctx, d),
+        history=history,
+        uses=uses[:MOST_USES],
+        others=others[:MOST_OTHERS],
+        limits=EvidenceLimits(
+            uses_cut_at=MOST_USES if len(uses) > MOST_USES else None,
+            others_cut_at=MOST_OTHERS if len(others) > MOST_OTHERS else None,
+            archived_through_seq=archived if d.ordinal <= archived else None,
+        ),
+    ).model_dump(mode="json", by_alias=True)
+    parts = {}
+    for count, (place, digest) in enumerate(signed.digests(document)):
+        parts[place] = digest
+        if count % 128 == 0:
+            await finding.give_way()
+    document["signature"] = signed.sign(signer, parts)
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+async def _records(
+    ctx: Context, d: Delegation, clauses: list[Clause], low: int, high: int, most: int
+) -> list[AuditRecord]:
+    """More than `most` of them only to show that there are more."""
+    found = []
+    async for rows in finding.find(
+        ctx.store, [any_of("delegation_id", [d.id]), *clauses], low, high
+    ):
+        for row in rows:
+            seq, stored, hash = row
+            if hash_of(stored).encode() != hash:
+                raise Broken("changed", seq, _not_signed(f"record {seq} was changed"))
+            found.append(AuditRecord.of(row))
+        if len(found) > most:
+            break
+        await finding.give_way()
+    return found
+
+
+def _refuse_gaps(d: Delegation, history: list[AuditRecord], uses: list[AuditRecord]) -> None:
+    places = {record.seq for record in history}
+    voters = tuple(record.by for record in history if record.event == "vote")
+    if (
+        not places.issuperset((d.ordinal, d.changed_seq))
+        or voters != d.approvers
+        or min(len(uses), MOST_USES + 1) != min(d.uses, MOST_USES + 1)
+    ):
+        raise Conflict("records_missing", _not_signed(f"its records do not add up to {d.id}"))
+
+
+def _not_signed(cause: str) -> str:
+    return f"The ledger is damaged, so no evidence is signed: {cause}. Run `protem audit verify`."
+
+
+async def _held_request(ctx: Context, d: Delegation) -> HeldRequestEvidence | None:
+    held = await stored_delegations.held_request(ctx.store, d)
+    if held is None:
+        return None
+    try:
+        text, encoded = held.body.decode(), None
+    except UnicodeError:
+        text, encoded = None, base64.b64encode(held.body).decode()
+    return HeldRequestEvidence(
+        method=held.method,
+        path=held.path,
+        query=held.query,
+        headers=list(held.headers),
+        body=text,
+        body_base64=encoded,
+    )
+
+
+async def _credential(ctx: Context, d: Delegation) -> CredentialEvidence | None:
+    """Without its signature: evidence goes to people who must not be able to present it."""
+    vc = await issuer.credential(ctx.store, d.ordinal) if d.vc_jti else None
+    if vc is None:
+        return None
+    claims = verify_signed(vc, "vc+jwt", await keyring.did_document(ctx.store))
+    return CredentialEvidence(claims=claims, sha256=hash_of(vc.encode()))
