@@ -62,8 +62,9 @@ class CallHeaders:
         self._name = lru_cache(maxsize=16_384)(self._check_name)
 
     def optional(self, headers: Mapping[bytes, bytes], header: bytes) -> str | None:
+        """An empty one is refused: a variable that was never set must not mean the default."""
         value = headers.get(header)
-        return self._name(header, value) if value else None
+        return None if value is None else self._name(header, value)
 
     def required(self, headers: Mapping[bytes, bytes], header: bytes) -> str:
         return self._name(header, headers.get(header, b""))
@@ -83,7 +84,7 @@ class CallHeaders:
 
 def _within(header: bytes, text: str, limit: int) -> str:
     if not text:
-        raise Malformed("missing_header", f"Send the header {header.decode()}.")
+        raise Malformed("missing_header", f"Send a value in the header {header.decode()}.")
     if len(text) > limit:
         raise HeaderTooLarge("too_large", f"{header.decode()} may have {limit} characters at most.")
     return text
