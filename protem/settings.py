@@ -1,7 +1,7 @@
 """Every setting, read from `PROTEM_*` environment variables."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -26,6 +27,15 @@ def _origin(value: str) -> str:
     if url.path != "/" or url.query or url.fragment or url.username:
         raise ValueError("must be a scheme and a host only, such as https://protem.example.com")
     return str(url).rstrip("/")
+
+
+def _issuer(value: str) -> str:
+    url = HttpUrl(value)
+    is_local = url.host in ("127.0.0.1", "localhost", "[::1]")
+    if url.query or url.fragment or (url.scheme != "https" and not is_local):
+        raise ValueError("must be the provider's https:// issuer URL")
+    # As it was typed, because it is compared exactly with the `iss` claim.
+    return value
 
 
 class Settings(BaseSettings):
@@ -75,9 +85,10 @@ class Settings(BaseSettings):
     max_token_seconds: PositiveInt = 366 * DAY
 
     session_seconds: PositiveInt = 12 * 3600
-    oidc_issuer: str | None = None
+    oidc_issuer: Annotated[str, AfterValidator(_issuer)] | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
+    oidc_scope: str = "openid email profile"
     oidc_claim: str = "email"
 
     notices_file: Path | None = None
@@ -87,13 +98,22 @@ class Settings(BaseSettings):
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     drain_seconds: PositiveFloat = 10
 
+    @model_validator(mode="after")
+    def _nothing_half_set(self) -> Self:
+        oidc = self.oidc_issuer or self.oidc_client_id or self.oidc_client_secret
+        if oidc and not (self.oidc_issuer and self.oidc_client_id):
+            raise ValueError("Set both PROTEM_OIDC_ISSUER and PROTEM_OIDC_CLIENT_ID, or neither.")
+        if (self.tls_cert_file is None) != (self.tls_key_file is None):
+            raise ValueError("Set both PROTEM_TLS_CERT_FILE and PROTEM_TLS_KEY_FILE, or neither.")
+        return self
+
     @classmethod
     def load(cls, **overrides: Any) -> "Settings":
         """The environment's settings, under the `overrides` that are not None."""
         try:
             return cls(**{name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:
-            problems = (f"{_variable(e['loc'][0])}: {e['msg']}" for e in error.errors())
+            problems = (_problem(e["loc"], e["msg"]) for e in error.errors())
             raise Invalid("invalid_setting", "\n".join(problems)) from None
 
     @property
@@ -118,6 +138,9 @@ class Settings(BaseSettings):
         return self.issuer_key_file or self.data_dir / "issuer.jwk"
 
 
-def _variable(field: int | str) -> str:
-    name = str(field)
-    return name if name.isupper() else f"PROTEM_{name.upper()}"
+def _problem(location: tuple[int | str, ...], message: str) -> str:
+    message = message.removeprefix("Value error, ")
+    if not location:
+        return message
+    name = str(location[0])
+    return f"{name if name.isupper() else f'PROTEM_{name.upper()}'}: {message}"

@@ -13,6 +13,7 @@ from protem.api import (
     presentations,
     public,
     reference,
+    sessions,
     simulate,
 )
 from protem.operations.context import Context
@@ -31,7 +32,7 @@ def create_app(ctx: Context) -> FastAPI:
     )
     app.state.ctx = ctx
     errors.install(app)
-    for module in (delegations, egress, presentations, simulate, audit, identity, public):
+    for module in (delegations, egress, presentations, simulate, audit, identity, sessions, public):
         app.include_router(module.router)
     reference.install(app)
     return app

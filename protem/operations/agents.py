@@ -11,7 +11,7 @@ from protem.operations.change import Change
 from protem.operations.context import Caller, Context, require
 from protem.operations.identity import known_name
 from protem.operations.revocation import end_all, unbacked
-from protem.store import delegations, organisation
+from protem.store import delegations, organisation, tokens
 
 
 async def list_agents(ctx: Context, caller: Caller) -> list[AgentView]:
@@ -63,6 +63,7 @@ async def suspend(ctx: Context, caller: Caller, typed: str) -> Outcome:
         if name in change.org.suspended:
             return Outcome(name=name, revoked=0)
         await organisation.suspend(change.db, name)
+        await tokens.revoke_sessions_of(change.db, name, change.now)
         _record(change, "suspended", name, caller)
         after = replace(change.org, suspended=change.org.suspended | {name})
         lost = await unbacked(change.db, change.now, after)

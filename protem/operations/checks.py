@@ -9,7 +9,9 @@ from protem.operations.decisions import UNCONFIRMED, unconfirmed
 from protem.operations.limits import check_lengths
 
 
-async def check(ctx: Context, secret: bytes, asked: Check) -> CheckResult:
+async def check(
+    ctx: Context, secret: bytes, asked: Check, call_id: str | None = None
+) -> CheckResult:
     check_lengths(ctx.settings, dict(asked))
     call = Call(
         via="check",
@@ -20,6 +22,7 @@ async def check(ctx: Context, secret: bytes, asked: Check) -> CheckResult:
         actor=asked.actor,
         subject=asked.on_behalf_of,
         args_digest=asked.args_digest,
+        call_id=call_id,
     )
     decision = await ctx.decider.decide(secret, call)
     verdict = decision.verdict

@@ -146,7 +146,7 @@ class Decider:
         self._directory = directory
         self._limiter = limiter
         self._workflows = workflows
-        self._confirmations = Confirmations(workflows, remember=settings.workflow_query == "once")
+        self.confirmations = Confirmations(workflows, remember=settings.workflow_query == "once")
         self._loop = asyncio.get_running_loop()
         self._queue: list[_Waiting] = []
         self._since = 0.0
@@ -199,7 +199,7 @@ class Decider:
             for waiting, caller, seen, key, claim in admitted:
                 verdict = authorize(seen, known.candidates[key], claim in claimed, tx.now)
                 grant = verdict.grant
-                if verdict.allow and grant and grant.id not in self._confirmations.confirmed:
+                if verdict.allow and grant and grant.id not in self.confirmations.confirmed:
                     said = waiting.asked.get(grant.id) if waiting.asked else None
                     if said is None:
                         batch.unconfirmed.append((waiting, grant))
@@ -247,7 +247,7 @@ class Decider:
             metrics.DECISIONS.labels(outcome).inc(count)
         # The query runs outside the lock, and the call is then decided afresh.
         for waiting, grant in batch.unconfirmed:
-            asking = self._confirmations.ask(grant, batch.change.now)
+            asking = self.confirmations.ask(grant, batch.change.now)
             asking.add_done_callback(partial(self._decide_again, waiting, grant.id))
         self._workflows.announce(batch.change.changed.values())
 

@@ -5,10 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from sqlalchemy import ColumnElement
+
 from protem.domain import authority, lifecycle
 from protem.domain.delegation import Delegation
 from protem.domain.errors import Conflict, Forbidden
 from protem.domain.messages.delegations import DelegationFilter
+from protem.domain.organisation import Organisation
 from protem.operations.change import no_such_delegation
 from protem.operations.context import Caller, Context, View
 from protem.store import delegations, issuer, progress
@@ -67,6 +70,17 @@ async def record_expiries(ctx: Context, now: int) -> None:
         await asyncio.sleep(0)
 
 
+def within_sight(org: Organisation, name: str) -> ColumnElement[bool] | None:
+    """A condition that rules out most of what `name` may not see. `may_see` has the last word."""
+    if org.sees_all(name):
+        return None
+    return delegations.concerning(
+        [agent for agent in org.agents if org.may_ask_about(name, agent, None)],
+        name,
+        [action for _, action in authority.approvable_actions(org, name)],
+    )
+
+
 async def page(
     ctx: Context, caller: Caller, wanted: DelegationFilter
 ) -> tuple[list[Delegation], int | None]:
@@ -74,13 +88,7 @@ async def page(
     view = await ctx.view()
     org, name = view.org, caller.name
     await record_expiries(ctx, view.now)
-    within = None
-    if not org.sees_all(name):
-        within = delegations.concerning(
-            [agent for agent in org.agents if org.may_ask_about(name, agent, None)],
-            name,
-            [action for _, action in authority.approvable_actions(org, name)],
-        )
+    within = within_sight(org, name)
     if wanted.action:
         wanted = wanted.model_copy(update={"action": org.action_name(wanted.action)})
     items: list[Delegation] = []

@@ -10,7 +10,7 @@ from protem.domain.record import Record
 from protem.domain.text import person_name, rfc3339
 from protem.operations import metrics
 from protem.operations.change import Change
-from protem.operations.context import Caller, Context, refuse_suspended, require
+from protem.operations.context import Caller, Context, View, refuse_suspended, require
 from protem.operations.decisions import unauthenticated
 from protem.operations.limits import check_lengths
 from protem.store import tokens
@@ -24,6 +24,13 @@ async def valid_token(ctx: Context, secret: bytes, purpose: Purpose, now: int) -
 
 async def authenticate(ctx: Context, secret: bytes, purpose: Purpose = "api") -> Caller:
     """A session's cookie never passes as an API token, nor the other way round."""
+    caller, view = await recognise(ctx, secret, purpose)
+    refuse_suspended(view.org, caller.name)
+    return caller
+
+
+async def recognise(ctx: Context, secret: bytes, purpose: Purpose = "api") -> tuple[Caller, View]:
+    """For an enforcing point, where a suspended agent's call goes on to be denied on record."""
     view = await ctx.view()
     caller = await valid_token(ctx, secret, purpose, view.now)
     if caller is None:
@@ -32,8 +39,7 @@ async def authenticate(ctx: Context, secret: bytes, purpose: Purpose = "api") ->
     if not ctx.limiter.allows(caller.id):
         metrics.TURNED_AWAY.labels("rate_limited").inc()
         raise ctx.limiter.refusal()
-    refuse_suspended(view.org, caller.name)
-    return caller
+    return caller, view
 
 
 def known_name(org: Organisation, typed: str) -> str:

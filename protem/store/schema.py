@@ -104,6 +104,8 @@ delegations = Table(
     Index("delegations_status_due", "status", "due_at"),
     Index("delegations_kind", "kind", "ordinal"),
     Index("delegations_actor", "actor", "ordinal"),
+    Index("delegations_kind_changed", "kind", "changed_seq"),
+    Index("delegations_actor_action", "actor", "action", "ordinal"),
     Index("delegations_actor_status", "actor", "status", "due_at"),
     Index("delegations_subject", "subject", "ordinal"),
     Index("delegations_task", "task", "ordinal"),
@@ -140,6 +142,32 @@ spent_nonces = Table(
     _text("nonce", key=True),
     _int("expires_at"),
     Index("spent_nonces_expiry", "expires_at"),
+)
+
+# `key` is a hash of the agent, its graph's name and the thread.
+thread_leases = Table(
+    "thread_leases",
+    metadata,
+    _text("key", key=True),
+    _text("holder"),
+    _int("until"),
+    Index("thread_leases_until", "until"),
+)
+
+# Tool calls that wait for a delegation. `queue` is a hash of the agent and its graph's name.
+paused_calls = Table(
+    "paused_calls",
+    metadata,
+    _text("key", key=True),
+    _text("call_id", key=True),
+    _text("queue"),
+    _text("thread"),
+    _text("checkpoint"),
+    _text("delegation_id"),
+    _int("at"),
+    Index("paused_calls_queue", "queue"),
+    Index("paused_calls_delegation", "delegation_id"),
+    Index("paused_calls_at", "at"),
 )
 
 sent_notices = Table(

@@ -19,6 +19,7 @@ _BY_ID = Query(_SELECT.where(_c.id == bindparam("id")))
 _REVOKE = update(schema.tokens).where(_c.revoked_at.is_(None)).values(revoked_at=bindparam("now"))
 _REVOKE_ONE = Query(_REVOKE.where(or_(_c.id == bindparam("one"), _c.parent_id == bindparam("one"))))
 _REVOKE_NAMES = Query(_REVOKE.where(one_of(_c.name, "names")))
+_REVOKE_SESSIONS = Query(_REVOKE.where(_c.name == bindparam("person"), _c.purpose != "api"))
 _HOLDERS = Query(
     select(_c.name).where(
         one_of(_c.name, "names"),
@@ -89,3 +90,7 @@ async def revoke(db: Writer, id: str, now: int) -> None:
 
 async def revoke_all_of(db: Writer, names: Collection[str], now: int) -> None:
     await db.fetch(_REVOKE_NAMES, names=list(names), now=now)
+
+
+async def revoke_sessions_of(db: Writer, name: str, now: int) -> None:
+    await db.fetch(_REVOKE_SESSIONS, person=name, now=now)

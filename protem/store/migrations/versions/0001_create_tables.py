@@ -72,6 +72,7 @@ def upgrade() -> None:
     )
     op.create_index("delegations_action", "delegations", ["action", "ordinal"])
     op.create_index("delegations_actor", "delegations", ["actor", "ordinal"])
+    op.create_index("delegations_actor_action", "delegations", ["actor", "action", "ordinal"])
     op.create_index("delegations_actor_status", "delegations", ["actor", "status", "due_at"])
     op.create_index("delegations_behind", "delegations", ["behind_since"])
     op.create_index("delegations_changed", "delegations", ["changed_seq"])
@@ -79,6 +80,7 @@ def upgrade() -> None:
     op.create_index("delegations_fingerprint", "delegations", ["fingerprint", "due_at"])
     op.create_index("delegations_id", "delegations", ["id"], unique=True)
     op.create_index("delegations_kind", "delegations", ["kind", "ordinal"])
+    op.create_index("delegations_kind_changed", "delegations", ["kind", "changed_seq"])
     op.create_index("delegations_match_key", "delegations", ["match_key", "ordinal"])
     op.create_index("delegations_status", "delegations", ["status", "ordinal"])
     op.create_index("delegations_status_due", "delegations", ["status", "due_at"])
@@ -148,6 +150,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq"),
     )
     op.create_table(
+        "paused_calls",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("checkpoint", sa.Text(), nullable=False),
+        sa.Column("delegation_id", sa.Text(), nullable=False),
+        sa.Column("at", _INT, nullable=False),
+        sa.PrimaryKeyConstraint("key", "call_id"),
+    )
+    op.create_index("paused_calls_at", "paused_calls", ["at"])
+    op.create_index("paused_calls_delegation", "paused_calls", ["delegation_id"])
+    op.create_index("paused_calls_queue", "paused_calls", ["queue"])
+    op.create_table(
         "public_urls",
         sa.Column("seq", _INT, autoincrement=False, nullable=False),
         sa.Column("url", sa.Text(), nullable=False),
@@ -177,6 +193,14 @@ def upgrade() -> None:
     op.create_table(
         "suspensions", sa.Column("name", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("name")
     )
+    op.create_table(
+        "thread_leases",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("until", _INT, nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("thread_leases_until", "thread_leases", ["until"])
     op.create_table(
         "tokens",
         sa.Column("ordinal", _INT, autoincrement=False, nullable=False),
