@@ -47,6 +47,8 @@ class Call(Struct, frozen=True, gc=False):
     """Only this delegation may allow the call: its hold, or the credential it presented."""
     refusal: str | None = None
     """The enforcing point's own reason to refuse, to be recorded like any other."""
+    detail: dict[str, str] | None = None
+    """What else the enforcing point verified, for the ledger."""
 
 
 class Admitted(Struct, gc=False):

@@ -1,11 +1,27 @@
 """Who may approve, revoke and see a delegation."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from protem.domain import access
 from protem.domain.delegation import Delegation
 from protem.domain.errors import Forbidden
 from protem.domain.organisation import APPROVE, OPERATE, Organisation, Scenario
+
+
+class Asked(Protocol):
+    """As much of a delegation, or of a ledger record about one, as these rules read."""
+
+    @property
+    def service(self) -> str: ...
+    @property
+    def action(self) -> str: ...
+    @property
+    def actor(self) -> str: ...
+    @property
+    def subject(self) -> str: ...
+    @property
+    def requester(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +51,7 @@ def two_gates(org: Organisation, name: str, scenario: Scenario | None) -> Ruling
     return ALLOWED
 
 
-def decide(org: Organisation, name: str, d: Delegation) -> Ruling:
+def decide(org: Organisation, name: str, d: Asked) -> Ruling:
     """May this person approve or deny this delegation?"""
     action = org.action(d.service, d.action)
     gates = two_gates(org, name, action.scenario if action else None)
@@ -55,7 +71,7 @@ def decide(org: Organisation, name: str, d: Delegation) -> Ruling:
     return ALLOWED
 
 
-def eligible_approvers(org: Organisation, d: Delegation) -> list[str]:
+def eligible_approvers(org: Organisation, d: Asked) -> list[str]:
     return [name for name in org.approvers if decide(org, name, d).allowed]
 
 
@@ -67,7 +83,7 @@ def may_revoke(org: Organisation, name: str, d: Delegation) -> bool:
     )
 
 
-def may_see(org: Organisation, name: str, d: Delegation) -> bool:
+def may_see(org: Organisation, name: str, d: Asked) -> bool:
     return org.may_ask_about(name, d.actor, d.subject) or decide(org, name, d).allowed
 
 

@@ -6,7 +6,7 @@ from protem.credentials.dids import public_jwk_of
 from protem.domain.errors import Invalid, NotFound, ProtemError
 from protem.domain.messages.identity import AgentView, Outcome
 from protem.domain.organisation import ADMIN, OPERATE
-from protem.domain.record import Event, Record
+from protem.domain.record import Event
 from protem.operations.change import Change
 from protem.operations.context import Caller, Context, require
 from protem.operations.identity import known_name
@@ -49,7 +49,7 @@ async def set_key(change: Change, name: str, did: str, by: str) -> int:
     if before == did:
         return 0
     await organisation.enrol(change.db, name, did)
-    change.append(Record(event="agent_enrolled", by=by, actor=name, detail={"did": did}))
+    change.append_about(name, "agent_enrolled", by, did=did)
     held = await delegations.in_effect(change.db, change.now, actor=name) if before else []
     return await end_all(change, ((d, f"{name} has a new key.") for d in held), by)
 
@@ -83,6 +83,5 @@ async def reinstate(ctx: Context, caller: Caller, typed: str) -> Outcome:
 
 
 def _record(change: Change, event: Event, name: str, caller: Caller) -> None:
-    actor, subject = (None, name) if name in change.org.people else (name, None)
-    change.append(Record(event=event, by=caller.name, actor=actor, subject=subject))
+    change.append_about(name, event, caller.name)
     change.tx.outdate_organisation()

@@ -46,6 +46,13 @@ class Change:
     def append(self, record: Record) -> int:
         return self.tx.append(record)
 
+    def append_about(self, name: str, event: Event, by: str, **detail: Any) -> int:
+        """A record about a person, agent or service, which a search for that name finds."""
+        actor, subject = (None, name) if name in self.org.people else (name, None)
+        return self.append(
+            Record(event=event, by=by, actor=actor, subject=subject, detail=detail or None)
+        )
+
     async def load(self, id: str) -> Delegation:
         d = await delegations.get(self.db, id)
         if d is None:

@@ -9,7 +9,6 @@ import logging
 import time
 from collections import Counter
 from functools import partial
-from typing import Any
 
 from msgspec import Struct
 
@@ -17,7 +16,7 @@ from protem.domain import lifecycle, reasons
 from protem.domain.access import Admitted, Call, Candidate, GrantKey, Verdict, admit, authorize
 from protem.domain.errors import Unauthenticated, Unavailable
 from protem.domain.record import Record
-from protem.operations import metrics
+from protem.operations import metrics, tracing
 from protem.operations.change import Change
 from protem.operations.confirmations import Confirmations
 from protem.operations.directory import Directory
@@ -87,10 +86,10 @@ class _Batch:
     def record(self, seen: Admitted, verdict: Verdict, caller: Token, claim: str | None) -> int:
         call, grant = seen.call, verdict.grant
         spent = verdict.allow and seen.spends and grant is not None
-        detail: dict[str, Any] | None = None
+        detail = call.detail
         if call.args_digest or call.call_id:
             given = (("argsDigest", call.args_digest), ("callId", call.call_id))
-            detail = {name: value for name, value in given if value}
+            detail = {name: value for name, value in given if value} | (detail or {})
         is_check = call.via == "check"
         seq = self.change.tx.append(
             Record(
@@ -98,7 +97,7 @@ class _Batch:
                 by=None if caller.name == seen.actor else caller.name,
                 actor=seen.actor,
                 subject=seen.subject,
-                task=call.task,
+                task=call.task or None,
                 action=seen.action or None,
                 resource=seen.resource,
                 allow=None if is_check else verdict.allow,
@@ -175,7 +174,8 @@ class Decider:
                 calls, self._queue = self._queue[:_LARGEST_BATCH], self._queue[_LARGEST_BATCH:]
                 since = self._since
                 try:
-                    self._answer(await self._transact(calls))
+                    with tracing.batch(len(calls)):
+                        self._answer(await self._transact(calls))
                 except Exception as error:
                     self._fail(calls, error)
                 metrics.DECISION_SECONDS.observe(time.monotonic() - since)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from protem.domain.errors import Forbidden, Invalid, NotFound
 from protem.domain.messages.identity import TokenFilter, TokenRequest
 from protem.domain.organisation import ADMIN, Organisation
-from protem.domain.record import Record
 from protem.domain.text import person_name, rfc3339
 from protem.operations import metrics
 from protem.operations.change import Change
@@ -63,12 +62,13 @@ async def mint_token(
     """The token and its secret. The caller has already decided that it may be issued."""
     id, secret = f"tok-{secrets.token_hex(6)}", f"ptm_{secrets.token_urlsafe(32)}"
     expires_at = change.now + round(seconds * 1000)
-    seq = change.append(
-        Record(
-            event="signed_in" if purpose == "session" else "token_issued",
-            by=by or issued_by,
-            detail={"id": id, "name": name, "purpose": purpose, "expiresAt": rfc3339(expires_at)},
-        )
+    seq = change.append_about(
+        name,
+        "signed_in" if purpose == "session" else "token_issued",
+        by or issued_by,
+        id=id,
+        purpose=purpose,
+        expiresAt=rfc3339(expires_at),
     )
     token = Token(
         ordinal=seq,
@@ -132,6 +132,6 @@ async def end_token(change: Change, token: Token, by: str) -> Token:
     if token.revoked_at is not None:
         return token
     await tokens.revoke(change.db, token.id, change.now)
-    change.append(Record(event="token_revoked", by=by, detail={"id": token.id, "name": token.name}))
+    change.append_about(token.name, "token_revoked", by, id=token.id)
     change.tx.outdate_decisions()
     return replace(token, revoked_at=change.now)

@@ -88,7 +88,7 @@ class Stack(Api):
     def access(self):
         return access.read(self.data_dir)
 
-    def process(self, name, command, port=None, **settings):
+    def process(self, name, command, port=None, /, **settings):
         env = self.env | {k: v for k, v in environment(**settings).items() if "PROTEM_" in k}
         log = self.folder / f"{name}-{len(self.processes)}.log"
         self.processes.append(Process(command, log, env, port))
