@@ -1,0 +1,156 @@
+"""Sending an allowed call to its upstream, once, and relaying the answer."""
+
+import asyncio
+import logging
+from contextlib import aclosing
+
+import httpx2
+from starlette.types import Send
+
+from protem.domain import resources
+from protem.domain.errors import Forbidden, ProtemError
+from protem.domain.organisation import Service
+from protem.operations import streams
+from protem.operations.context import Context
+from protem.operations.decisions import Decision
+from protem.proxy import upstream
+from protem.proxy.http import headers
+from protem.proxy.http.connection import HungUp, first_of
+from protem.proxy.http.request import Request
+from protem.proxy.upstream import UpstreamFailed, UpstreamTimedOut
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 10
+
+
+def new_transport() -> httpx2.AsyncHTTPTransport:
+    """A bare transport has no cookies, redirects, retries, decoding or proxy variables."""
+    # Nothing is sent twice, so a connection is dropped before its server is likely to drop it.
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=1.5)
+    return httpx2.AsyncHTTPTransport(limits=limits)
+
+
+class Forwarding:
+    def __init__(
+        self,
+        ctx: Context,
+        transport: httpx2.AsyncHTTPTransport,
+        request: Request,
+        decision: Decision,
+    ) -> None:
+        self._ctx = ctx
+        self._transport = transport
+        self._request = request
+        self._decision = decision
+        self._patience = ctx.settings.upstream_timeout_seconds
+        self._status: int | None = None
+        self._is_answering = False
+        self._is_relayed = False
+
+    async def run(self, send: Send) -> None:
+        """Raises what went wrong, unless the answer has begun. Then it is left unfinished."""
+        connection = self._request.connection
+        try:
+            connection.refuse_if_gone()
+            await first_of(self._exchange(send), self._cut(), connection.hang_up())
+        except ProtemError as error:
+            # A client may leave the moment that it has as many bytes as it was promised.
+            if not self._is_relayed:
+                status = {} if self._status is None else {"status": self._status, "cut": True}
+                await upstream.record_answer(self._ctx, self._decision, error.code, **status)
+            # The server closes a connection whose answer has no end, so the client sees a failure.
+            if not self._is_answering:
+                raise
+
+    async def _cut(self) -> None:
+        reason = await streams.until_cut(self._ctx, self._decision)
+        raise Forbidden(
+            reason,
+            f"The call was cut while it ran ({reason}). The upstream may have acted.",
+        )
+
+    async def _exchange(self, send: Send) -> None:
+        name = self._decision.seen.call.service
+        service = (await self._ctx.view()).org.services.get(name)
+        if service is None or service.upstream is None or service.upstream.url is None:
+            raise UpstreamFailed("no_upstream", f"{name} no longer has an upstream.")
+        secret = upstream.read_secret(self._ctx.settings, service)
+        outgoing = self._outgoing(service, httpx2.URL(service.upstream.url), secret)
+        try:
+            async with aclosing(await self._transport.handle_async_request(outgoing)) as response:
+                await self._relay(response, secret, send)
+        except httpx2.TransportError as error:
+            raise _failure(name, error) from None
+
+    def _outgoing(self, service: Service, url: httpx2.URL, secret: str | None) -> httpx2.Request:
+        request, connection = self._request, self._request.connection
+        request.drop_secret_header(service)
+        ours = {b"host": url.netloc, **upstream.identity_headers(self._decision)}
+        length = len(connection.buffered) if connection.is_whole else connection.length
+        if length is None:
+            ours[b"transfer-encoding"] = b"chunked"
+        elif length or request.method in ("POST", "PUT", "PATCH"):
+            ours[b"content-length"] = b"%d" % length
+        ours |= upstream.secret_headers(service, secret)
+
+        path = resources.encode_path(self._decision.seen.path or "")
+        target = f"{path}?{request.query}" if request.query else path
+        timeout = httpx2.Timeout(self._patience, connect=min(self._patience, _CONNECT_SECONDS))
+        outgoing = httpx2.Request(
+            request.method,
+            url,
+            content=connection.body(self._patience),
+            # Given as `target`, the path that was checked is not parsed or tidied again.
+            extensions={
+                "target": url.raw_path.rstrip(b"/") + target.encode(),
+                "timeout": timeout.as_dict(),
+            },
+        )
+        outgoing.headers = httpx2.Headers([*ours.items(), *request.headers])
+        return outgoing
+
+    async def _relay(self, response: httpx2.Response, secret: str | None, send: Send) -> None:
+        decision, status = self._decision, response.status_code
+        if not 200 <= status <= 599:
+            raise httpx2.RemoteProtocolError("not a final status")
+        self._request.connection.discard_rest()
+        self._status = status
+        # Shielded, so that a caller who leaves now does not keep the status off the ledger.
+        await asyncio.shield(upstream.record_answer(self._ctx, decision, status=status))
+
+        ours = headers.of_decision(decision) | {"x-protem-upstream": decision.seen.call.service}
+        head = headers.for_agent(response.headers.raw, secret)
+        head += [(name.encode(), value.encode()) for name, value in ours.items()]
+        promised = int(dict(head).get(b"content-length", -1))
+        if self._request.method == "HEAD" or status in (204, 304):
+            promised = 0
+        self._is_answering, self._is_relayed = True, promised == 0
+        await send({"type": "http.response.start", "status": status, "headers": head})
+        # The head leaves with the first piece of the body, which may be long in coming.
+        await self._send(send, b"", more=promised != 0)
+        async for chunk in response.aiter_raw():
+            self._is_relayed = response.num_bytes_downloaded == promised
+            await self._send(send, chunk, more=not self._is_relayed)
+        if not self._is_relayed:
+            self._is_relayed = True
+            await self._send(send, b"", more=False)
+
+    async def _send(self, send: Send, chunk: bytes, *, more: bool) -> None:
+        try:
+            async with asyncio.timeout(self._patience):
+                await send({"type": "http.response.body", "body": chunk, "more_body": more})
+        except TimeoutError:
+            raise HungUp from None
+
+
+def _failure(service: str, error: httpx2.TransportError) -> ProtemError:
+    unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+    # Any other error may quote what was sent or received, and the secret with it.
+    log.warning("%s failed: %s", service, repr(error) if unsent else type(error).__name__)
+    advice = "Nothing was sent." if unsent else "It may have acted, so check before you repeat."
+    if isinstance(error, httpx2.TimeoutException):
+        return UpstreamTimedOut("upstream_timeout", f"{service} did not answer in time. {advice}")
+    if unsent:
+        return UpstreamFailed("upstream_unreachable", f"{service} cannot be reached. {advice}")
+    return UpstreamFailed("upstream_failed", f"{service} gave no valid answer. {advice}")
