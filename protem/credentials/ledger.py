@@ -12,6 +12,7 @@ from protem.domain import exports
 from protem.domain.chain import Broken, Chain, Checkpoint, Stored
 from protem.domain.errors import Invalid
 from protem.domain.exports import Header
+from protem.domain.messages.audit import Verification
 
 CHECKPOINT = "protem-checkpoint+jwt"
 # A type of its own, so that a checkpoint, which any auditor can get, cannot excuse deleted records.
@@ -31,7 +32,7 @@ class Verifier:
     """Verifies one or more parts of the ledger, oldest first, as one chain. Raises `Broken`.
 
     For each part call `begin`, give its records to `chain.extend`, and call `end`; or call
-    `read_export`. Then call `chain.finish`.
+    `read_export`. Then call `finish`.
     """
 
     def __init__(self, did_document: Mapping[str, Any], checkpoint: str | None = None) -> None:
@@ -97,6 +98,11 @@ class Verifier:
         assert self._head is not None
         self.chain.end_at(self._head)
 
+    def finish(self) -> None:
+        if self._head is None:
+            raise Invalid("nothing_to_verify", "Give at least one export.")
+        self.chain.finish()
+
     def read_export(self, lines: Iterable[bytes], name: str) -> None:
         """Verify a part from its JSON Lines, each with its line ending."""
         rest = iter(lines)
@@ -112,7 +118,9 @@ class Verifier:
                 yield row
             elif exports.is_last_line("jsonl", line):
                 return
-            elif line.endswith(b"\n"):
+            elif not line.endswith(b"\n"):
+                break
+            else:
                 due = self.chain.size + 1
                 raise Broken(
                     "damaged", due, f"Record {due} cannot be read, at line {number} of {name}."
@@ -134,12 +142,29 @@ class Verifier:
             ) from None
 
 
+def verify_exports(
+    parts: Iterable[tuple[str, Iterable[bytes]]],
+    did_document: Mapping[str, Any],
+    checkpoint: str | None = None,
+) -> Verification:
+    """Verify exports as one chain. Each is a name and its lines, and the oldest comes first."""
+    verifier = Verifier(did_document, checkpoint)
+    try:
+        for name, lines in parts:
+            verifier.read_export(lines, name)
+        verifier.finish()
+    except Broken as broken:
+        return Verification.of(verifier.chain, broken)
+    return Verification.of(verifier.chain)
+
+
 def header_of(line: bytes, name: str) -> Header:
     header = exports.read_header(line)
     if header is None:
         raise Invalid(
             "not_an_export",
             f"{name} does not begin as an export in JSON Lines does. "
-            "Make one with `protem audit export`; CSV cannot be verified.",
+            "Make one with `protem audit export`. CSV cannot be verified, "
+            "and an evidence file goes to `protem audit evidence`.",
         )
     return header

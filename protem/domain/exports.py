@@ -4,8 +4,8 @@ import base64
 import csv
 import io
 import re
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 
@@ -13,7 +13,9 @@ from protem.domain.chain import UNREADABLE, Stored, read
 from protem.domain.messages.audit import ExportFormat
 from protem.domain.text import visible
 
+_LONGEST_LINE = 16 * 2**20
 _RECORD = re.compile(rb'\{"seq":([0-9]{1,19}),"hash":"([0-9a-f]{64})","record":(.*)\}\r?\n')
+_PLACE = re.compile(rb'(?:\{"seq":|")([0-9]{1,19})')
 _HASH = re.compile(rb"[0-9a-f]{64}")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _COLUMNS = (
@@ -38,6 +40,19 @@ class Header(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """Signed. It stands for the archived records before `first_seq`."""
     checkpoint: str | None
     """Signed. It says where the records end. A filtered export has none."""
+
+
+def lines_of(file: BinaryIO) -> Iterator[bytes]:
+    """A line far longer than any record comes in pieces, so that memory stays flat."""
+    return iter(lambda: file.readline(_LONGEST_LINE), b"")
+
+
+def watched(lines: Iterable[bytes], tell: Callable[[int], object]) -> Iterator[bytes]:
+    """The same lines, of either format. Now and then `tell` is given their place."""
+    for count, line in enumerate(lines):
+        if count % 1024 == 1 and (place := _PLACE.match(line)):
+            tell(int(place[1]))
+        yield line
 
 
 def read_header(line: bytes) -> Header | None:

@@ -1,7 +1,7 @@
 """What a search of the ledger asks for, and which records its caller may see."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -100,4 +100,4 @@ def may_see(org: Organisation, name: str, record: Fields) -> bool:
     """What they did themselves, and what they would see if it were a delegation."""
     actor, service = record.actor or "", resources.service_of(record.resource or "")
     asked = _Asked(actor, actor, record.subject or "", service, record.action or "")
-    return name in (record.by, actor) or authority.may_see(org, name, cast(Any, asked))
+    return name in (record.by, actor) or authority.may_see(org, name, asked)

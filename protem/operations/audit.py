@@ -8,7 +8,7 @@ from protem.credentials import ledger as signed
 from protem.domain import blocks, exports
 from protem.domain import search as searching
 from protem.domain.chain import Broken, Checkpoint, Stored
-from protem.domain.errors import Invalid, Unavailable
+from protem.domain.errors import Unavailable
 from protem.domain.exports import Header
 from protem.domain.messages.audit import (
     AuditFilter,
@@ -61,6 +61,7 @@ async def search(ctx: Context, caller: Caller, wanted: AuditSearch) -> AuditPage
     return AuditPage(
         items=[AuditRecord.of(row) for row in found[: wanted.limit]],
         next=None if cursor is None else str(cursor),
+        sees_all=sees_all,
         archived_through_seq=(await records.extent(ctx.store)).archived or None,
     )
 
@@ -113,7 +114,7 @@ async def verify(ctx: Context, caller: Caller, checkpoint: str | None = None) ->
         async for rows in _paced(ctx, extent, [], extent.archived + 1, extent.last):
             verifier.chain.extend(rows)
         verifier.end()
-        verifier.chain.finish()
+        verifier.finish()
     except Broken as broken:
         return Verification.of(verifier.chain, broken)
     return Verification.of(verifier.chain)
@@ -124,6 +125,7 @@ class Export:
     media_type: str
     file_name: str
     last_seq: int
+    """Where the ledger ended when the export began."""
     chunks: AsyncIterator[bytes]
 
 
@@ -133,8 +135,6 @@ async def export(
     """The records that fit, oldest first, as they stand now. Any refusal comes before a chunk."""
     view = await _view_of_all(ctx, caller)
     extent = await records.extent(ctx.store)
-    if format not in exports.WRITERS:
-        raise Invalid("unknown_format", "An export's format is jsonl or csv.")
     header = await header_of(ctx, extent, wanted)
     low, high = await finding.bounds(ctx.store, wanted, extent.archived + 1, extent.last)
     rows = _paced(ctx, extent, searching.clauses_of(view.org, wanted), low, high)

@@ -1,10 +1,11 @@
 """Searching and verifying the ledger, and a delegation's evidence."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from msgspec.structs import asdict
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from protem.domain.chain import Broken, Chain, Stored, read
 from protem.domain.messages import Body, Message, Page
@@ -15,7 +16,20 @@ ExportFormat = Literal["jsonl", "csv"]
 
 # Not `Name`: a record holds whatever a refused caller sent, and that must be found too.
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=16_384)]
-_Moment = Annotated[datetime, AfterValidator(lambda t: t if t.tzinfo else t.replace(tzinfo=UTC))]
+
+
+def _not_a_number(value: object) -> object:
+    # Pydantic would read 2027 or 20270102 as seconds since 1970.
+    if isinstance(value, str) and not re.match(r"\d{4}-", value):
+        raise ValueError("must be like 2027-01-02 or 2027-01-02T15:04:05Z")
+    return value
+
+
+_Moment = Annotated[
+    datetime,
+    BeforeValidator(_not_a_number),
+    AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC)),
+]
 
 
 class AuditFilter(Body):
@@ -53,6 +67,17 @@ class AuditExport(AuditFilter):
     format: ExportFormat = "jsonl"
 
 
+class ArchiveRequest(Body):
+    before: _Moment | None = None
+    through: int | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.before is None) == (self.through is None):
+            raise ValueError("give either --before or --through")
+        return self
+
+
 class AuditRecord(Message):
     """A record of the ledger. A field that does not apply is null."""
 
@@ -79,10 +104,11 @@ class AuditRecord(Message):
         seq, stored, hash = row
         record = read(stored)
         fields = asdict(record) if record else {"event": "damaged"}
-        return cls(**fields | {"seq": seq, "hash": hash.decode(errors="replace")})
+        return cls.model_validate(fields | {"seq": seq, "hash": hash.decode(errors="replace")})
 
 
 class AuditPage(Page[AuditRecord]):
+    sees_all: bool = Field(default=False, description="Whether the caller may see every record.")
     archived_through_seq: int | None = Field(
         default=None, description="Records up to this one are archived, and were not searched."
     )
