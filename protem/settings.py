@@ -67,6 +67,7 @@ class Settings(BaseSettings):
 
     max_body_bytes: PositiveInt = 64 * 1024
     max_held_body_bytes: PositiveInt = 10 * 1024 * 1024
+    max_held_total_bytes: PositiveInt = 256 * 1024 * 1024
     max_reason_chars: PositiveInt = 2000
     max_resource_chars: PositiveInt = 2048
     max_name_chars: PositiveInt = 256

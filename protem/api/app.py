@@ -10,6 +10,7 @@ from protem.api import (
     egress,
     errors,
     identity,
+    leases,
     presentations,
     public,
     reference,
@@ -32,7 +33,17 @@ def create_app(ctx: Context) -> FastAPI:
     )
     app.state.ctx = ctx
     errors.install(app)
-    for module in (delegations, egress, presentations, simulate, audit, identity, sessions, public):
+    for module in (
+        delegations,
+        egress,
+        presentations,
+        simulate,
+        audit,
+        identity,
+        leases,
+        sessions,
+        public,
+    ):
         app.include_router(module.router)
     reference.install(app)
     return app

@@ -130,6 +130,11 @@ held_requests = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
+# A replica renews these while a caller waits on it. A hold whose lease runs out is withdrawn.
+hold_leases = Table(
+    "hold_leases", metadata, _int("ordinal", key=True), _text("replica"), _int("expires_at")
+)
+
 # `key` is a hash of the actor and its idempotency key.
 request_keys = Table("request_keys", metadata, _text("key", key=True), _text("delegation_id"))
 

@@ -109,6 +109,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("ordinal"),
     )
     op.create_table(
+        "hold_leases",
+        sa.Column("ordinal", _INT, autoincrement=False, nullable=False),
+        sa.Column("replica", sa.Text(), nullable=False),
+        sa.Column("expires_at", _INT, nullable=False),
+        sa.PrimaryKeyConstraint("ordinal"),
+    )
+    op.create_table(
         "issuer_keys",
         sa.Column("key_id", sa.Text(), nullable=False),
         sa.Column("public_jwk", sa.Text(), nullable=False),
