@@ -6,8 +6,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from protem.console import assets
-from protem.domain.text import visible
+from protem.console import assets, wording
 
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -31,11 +30,11 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals["asset"] = assets.url_of
-templates.filters["visible"] = visible
+templates.filters.update(wording.FILTERS)
 
 
 def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
-    """The header shows `session` as signed in, or else `request.state.session`, if either is set."""
+    """The header shows who is signed in, if anyone is."""
     context = {"session": getattr(request.state, "session", None), **context}
     page = templates.get_template(template).render(request=request, **context)
     return HTMLResponse(page, status, SECURITY_HEADERS)
@@ -43,3 +42,8 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
 
 def redirect(location: str) -> RedirectResponse:
     return RedirectResponse(location, 303, SECURITY_HEADERS)
+
+
+def attachment(filename: str) -> dict[str, str]:
+    """The headers of a file that is saved, and never shown."""
+    return SECURITY_HEADERS | {"Content-Disposition": f'attachment; filename="{filename}"'}
