@@ -9,9 +9,11 @@ from datetime import timedelta
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from protem.activities.notify import Notifier
 from protem.activities.settle import Settler
 from protem.operations import indexing, sweep, temporal
 from protem.operations.context import Context
+from protem.operations.notices import Notices, read_channels
 from protem.workflows.delegation import DelegationWorkflow
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,9 @@ RUNNER = SandboxedWorkflowRunner(
 
 @asynccontextmanager
 async def working(ctx: Context) -> AsyncIterator[None]:
-    chores = (_run_workflows(ctx), sweep.keep_sweeping(ctx), indexing.keep_indexing(ctx))
+    notices = Notices(ctx, read_channels(ctx.settings))
+    notices.warn_of_unknown_names((await ctx.view()).org)
+    chores = (_run_workflows(ctx, notices), sweep.keep_sweeping(ctx), indexing.keep_indexing(ctx))
     tasks = [asyncio.create_task(chore) for chore in chores]
     try:
         yield
@@ -32,24 +36,27 @@ async def working(ctx: Context) -> AsyncIterator[None]:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=3)
+        await notices.close()
 
 
-async def _run_workflows(ctx: Context) -> None:
+async def _run_workflows(ctx: Context, notices: Notices) -> None:
     """Outlasts Temporal being away, at the start or later."""
     while True:
         try:
-            await _poll(ctx)
+            await _poll(ctx, notices)
         except Exception as error:
             log.warning("The worker cannot use Temporal, and will try again: %s", error)
         await asyncio.sleep(1)
 
 
-async def _poll(ctx: Context) -> None:
+async def _poll(ctx: Context, notices: Notices) -> None:
     worker = Worker(
         await temporal.connect(ctx.settings),
         task_queue=ctx.settings.temporal_task_queue,
         workflows=[DelegationWorkflow],
-        activities=[Settler(ctx).settle],
+        activities=[Settler(ctx, notices).settle, Notifier(notices).notify],
+        # More than the channels' queues hold, so that one that hangs leaves slots for the rest.
+        max_concurrent_activities=notices.most_under_way + 100,
         workflow_runner=RUNNER,
         # How long a dead worker's workflows wait before another takes them.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),

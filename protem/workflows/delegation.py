@@ -9,11 +9,37 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError, is_cancelled_exception
 
 from protem.workflows import visibility
-from protem.workflows.messages import SETTLE, WORKFLOW, Settle, State
+from protem.workflows.messages import (
+    NOTIFY,
+    NOTIFY_SECONDS,
+    SETTLE,
+    WORKFLOW,
+    Notify,
+    Settle,
+    State,
+)
 
 _UNTIL_THE_STORE_ANSWERS = RetryPolicy(
     initial_interval=timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2)
 )
+_FOR_HALF_AN_HOUR = RetryPolicy(
+    initial_interval=timedelta(seconds=1),
+    maximum_interval=timedelta(minutes=2),
+    maximum_attempts=22,
+)
+
+
+async def _deliver(notice: Notify) -> None:
+    try:
+        await workflow.execute_activity(
+            NOTIFY,
+            notice,
+            start_to_close_timeout=timedelta(seconds=NOTIFY_SECONDS + 10),
+            retry_policy=_FOR_HALF_AN_HOUR,
+            summary=f"Tell {notice.channel}: {notice.event}",
+        )
+    except ActivityError:
+        workflow.logger.error("Gave up telling %s: %s", notice.channel, notice.event)
 
 
 @workflow.defn(name=WORKFLOW)
@@ -28,15 +54,18 @@ class DelegationWorkflow:
         self._state: State | None = None
         self._woken_by: str | None = None
         self._revoke = False
+        self._announced: set[Notify] = set()
+        self._deliveries: list[asyncio.Task[None]] = []
 
     @workflow.run
     async def run(self, *_: RawValue) -> State | None:
         while True:
             try:
                 state = await self._settle()
-                if state is None or not state.is_open:
+                if state is not None and state.is_open:
+                    await self._sleep(state)
+                elif await self._finish_deliveries():
                     return state
-                await self._sleep(state)
             except (asyncio.CancelledError, ActivityError, CancelledError) as error:
                 if not is_cancelled_exception(error):
                     raise
@@ -59,7 +88,22 @@ class DelegationWorkflow:
             if state.status != workflow.info().typed_search_attributes.get(visibility.STATUS):
                 workflow.upsert_search_attributes([visibility.STATUS.value_set(state.status)])
             workflow.set_current_details(visibility.details(state))
+            for notice in state.notices:
+                if notice not in self._announced:
+                    self._announced.add(notice)
+                    # Not awaited, so that no channel delays a mint, an expiry or a query.
+                    self._deliveries.append(asyncio.create_task(_deliver(notice)))
         return state
+
+    async def _finish_deliveries(self) -> bool:
+        """Closing would abandon their retries. False if a signal came first."""
+
+        def finished() -> bool:
+            return all(delivery.done() for delivery in self._deliveries)
+
+        if not finished():
+            await workflow.wait_condition(lambda: finished() or self._woken_by is not None)
+        return finished()
 
     async def _sleep(self, state: State) -> None:
         with suppress(TimeoutError):

@@ -3,14 +3,17 @@
 It never holds a token, a credential, a call's arguments or anyone's reason.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from protem.domain.channels import Event
 from protem.domain.delegation import OPEN, Delegation
 from protem.domain.text import rfc3339
 
 WORKFLOW = "DelegationWorkflow"
 SETTLE = "settle"
+NOTIFY = "notify"
+NOTIFY_SECONDS = 20
 
 Signal = Literal["approve", "deny", "revoke", "refresh"]
 
@@ -19,6 +22,14 @@ Signal = Literal["approve", "deny", "revoke", "refresh"]
 class Settle:
     delegation_id: str
     revoke: bool
+
+
+@dataclass(frozen=True)
+class Notify:
+    delegation_id: str
+    event: Event
+    channel: str
+    """Its name. Its address is a secret, which only the worker has."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class State:
     due_at: str
     due_in_ms: int
     """By the store's clock, which is the one that counts."""
+    notices: list[Notify] = field(default_factory=list)
+    """What this status calls for. A replay reads it here, and so needs no notices file."""
 
     @classmethod
     def of(cls, d: Delegation, now: int) -> Self:

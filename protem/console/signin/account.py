@@ -3,11 +3,12 @@
 from fastapi import APIRouter, Request, Response
 
 from protem.api.routing import Ctx, Id
+from protem.console import wording
 from protem.console.rendering import redirect, render
 from protem.console.signin.session import Session, SignedIn
 from protem.domain.errors import Invalid
 from protem.domain.messages.identity import TokenFilter
-from protem.domain.text import CONTROL, to_datetime
+from protem.domain.text import CONTROL
 from protem.operations import identity, sessions
 from protem.operations.context import Context
 from protem.settings import DAY
@@ -34,7 +35,7 @@ async def _page(
         new_token=new_token,
         oidc=bool(ctx.settings.oidc_issuer),
         url=ctx.settings.url,
-        utc=lambda ms: f"{to_datetime(ms):%Y-%m-%d %H:%M} UTC",
+        utc=wording.utc,
     )
 
 
