@@ -1,12 +1,16 @@
-"""What needs no token: the issuer's keys, the status lists, and health."""
+"""What lies outside `/v1`: the issuer's keys, the status lists, health and metrics."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
 
-from protem.api.routing import Ctx, failures
+from protem.api.routing import Ctx, failures, token_of
 from protem.domain.errors import Unavailable
-from protem.operations import keyring
+from protem.domain.organisation import AUDIT, OPERATE
+from protem.operations import gauges, identity, keyring
+from protem.operations.context import require
 
 router = APIRouter(tags=["Public"])
 
@@ -40,3 +44,17 @@ async def readiness(ctx: Ctx) -> dict[str, bool]:
         raise Unavailable("draining", "This replica is shutting down. Use another.")
     await ctx.view()
     return {"ok": True}
+
+
+@router.get(
+    "/metrics",
+    response_class=PlainTextResponse,
+    dependencies=[Depends(HTTPBearer(auto_error=False))],
+    responses=failures(400, 401, 403, 429, 503),
+)
+async def metrics(ctx: Ctx, request: Request) -> Response:
+    """Prometheus metrics. Unlike the rest here it takes a token: an operator's or an auditor's."""
+    caller = await identity.authenticate(ctx, token_of(request))
+    require((await ctx.view()).org, caller, "lacks_operate_scope", OPERATE, AUDIT)
+    headers = {"Cache-Control": "no-store"}
+    return Response(await gauges.scrape(ctx), headers=headers, media_type=gauges.CONTENT_TYPE)

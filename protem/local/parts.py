@@ -1,14 +1,16 @@
 """`protem serve` and `protem worker`: one part, until it is told to stop."""
 
 import asyncio
+import resource
 import signal
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-from protem import server, worker
-from protem.domain.errors import Unavailable
+from protem import server, tls, worker
+from protem.domain.errors import Invalid, Unavailable
+from protem.local import metrics_port
 from protem.local.ports import is_free
-from protem.operations import setup
+from protem.operations import setup, tracing
 from protem.operations.context import Context, open_context
 from protem.settings import Settings
 
@@ -32,15 +34,30 @@ def refuse_busy_port(settings: Settings) -> None:
         )
 
 
+def _allow_many_connections() -> None:
+    """At the usual soft limit of 1,024 open files, idle clients would shut out `/authz`."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS refuses a soft limit above one of its own, which it does not report as the hard one.
+    for wanted in (hard, 10_240):
+        with suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 @asynccontextmanager
 async def api(ctx: Context) -> AsyncIterator[None]:
-    refuse_busy_port(ctx.settings)
-    await setup.check_issuer(ctx, ctx.settings.url)
-    async with server.serving(ctx):
+    settings = ctx.settings
+    refuse_busy_port(settings)
+    tls.check_pair("PROTEM_TLS", settings.tls_cert_file, settings.tls_key_file)
+    tracing.start()
+    await setup.check_issuer(ctx, settings.url)
+    _allow_many_connections()
+    async with server.serving(ctx), metrics_port.exposed(ctx):
         yield
 
 
 async def serve(settings: Settings, ready: Callable[[], None]) -> None:
+    if settings.port == 0:
+        raise Invalid("invalid_setting", "`protem serve` needs a port from 1 to 65535.")
     async with open_context(settings) as ctx, api(ctx):
         stop = stop_signal()
         ready()
@@ -50,7 +67,7 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
 async def work(settings: Settings, ready: Callable[[], None]) -> None:
     async with open_context(settings) as ctx:
         await setup.check_issuer(ctx, settings.public_url)
-        async with worker.working(ctx):
+        async with metrics_port.exposed(ctx), worker.working(ctx):
             stop = stop_signal()
             ready()
             await stop.wait()

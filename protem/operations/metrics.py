@@ -1,6 +1,6 @@
 """What Protem counts. No label takes a value that a caller chose."""
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 DECISIONS = Counter("protem_decisions", "Calls decided, by outcome.", ["outcome"])
 DECISION_SECONDS = Histogram(
@@ -16,3 +16,10 @@ APPROVAL_SECONDS = Histogram(
     "From a request until its credential is minted.",
     buckets=(1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600),
 )
+SWEPT_AT = Gauge("protem_last_sweep_timestamp_seconds", "When this process last finished a sweep.")
+
+# An alert on a rate needs the series to exist before the first event.
+for _outcome in ("allow", "needs_approval", "deny"):
+    DECISIONS.labels(_outcome)
+for _cause in ("unauthenticated", "rate_limited", "unavailable"):
+    TURNED_AWAY.labels(_cause)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from itertools import count
 
+from protem.operations import metrics
 from protem.operations.context import Context
 from protem.operations.delegations import record_expiries
 from protem.store import delegations, progress
@@ -20,6 +21,7 @@ async def keep_sweeping(ctx: Context) -> None:
     for turn in count():
         try:
             await sweep(ctx, compare=turn % _COMPARE_EVERY == 0)
+            metrics.SWEPT_AT.set_to_current_time()
         except Exception as error:
             log.warning("The sweep failed, and will run again: %r", error)
         await asyncio.sleep(ctx.settings.sweep_seconds)

@@ -1,10 +1,13 @@
 """Protem's side of the conversation with Temporal. Every call is bounded in time."""
 
 import asyncio
+import json
 import logging
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 from temporalio.api.enums.v1 import IndexedValueType, TaskQueueType
@@ -17,8 +20,10 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, TLSConfig
 from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from protem import tls
 from protem.domain.delegation import Delegation
 from protem.domain.errors import Invalid, Unavailable
 from protem.settings import Settings
@@ -34,27 +39,42 @@ _TASK_TIMEOUT = timedelta(seconds=2)
 # Past this many signals under way, the rest are left to the worker's sweep.
 _MOST_SIGNALS = 100
 _KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
-_RUNNING = f"WorkflowType = '{messages.WORKFLOW}' AND ExecutionStatus = 'Running'"
+_ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):\d{1,5}")
 
 
 def _read(path: Path | None) -> bytes | None:
-    try:
-        return path.read_bytes() if path else None
-    except OSError as error:
-        raise Invalid("invalid_setting", f"{path} cannot be read: {error.strerror}.") from None
+    return path.read_bytes() if path else None
 
 
 def _tls(settings: Settings) -> TLSConfig | bool:
-    ca, cert = settings.temporal_tls_ca_file, settings.temporal_tls_cert_file
+    ca = settings.temporal_tls_ca_file
+    cert, key = settings.temporal_tls_cert_file, settings.temporal_tls_key_file
+    tls.check_authority("PROTEM_TEMPORAL_TLS_CA_FILE", ca)
+    tls.check_pair("PROTEM_TEMPORAL_TLS", cert, key)
     if ca or cert:
-        key = _read(settings.temporal_tls_key_file)
         return TLSConfig(
-            server_root_ca_cert=_read(ca), client_cert=_read(cert), client_private_key=key
+            server_root_ca_cert=_read(ca), client_cert=_read(cert), client_private_key=_read(key)
         )
+    # An API key never travels in the clear.
     return settings.temporal_tls or settings.temporal_api_key is not None
 
 
+@cache
+def _runtime() -> Runtime:
+    """By itself the SDK's core would write to the terminal, in a format of its own."""
+    forwarding = LogForwardingConfig(
+        logging.getLogger("temporalio"), prepend_target_on_message=False
+    )
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs))
+
+
 async def connect(settings: Settings, *, lazy: bool = False) -> Client:
+    if not _ADDRESS.fullmatch(settings.temporal_address):
+        raise Invalid(
+            "invalid_setting",
+            "PROTEM_TEMPORAL_ADDRESS must be a host and a port, such as temporal.example.com:7233.",
+        )
     key = settings.temporal_api_key
     return await Client.connect(
         settings.temporal_address,
@@ -62,6 +82,7 @@ async def connect(settings: Settings, *, lazy: bool = False) -> Client:
         api_key=key.get_secret_value() if key else None,
         tls=_tls(settings),
         lazy=lazy,
+        runtime=_runtime(),
     )
 
 
@@ -79,6 +100,11 @@ class Workflows:
         self._client = client
         self._settings = settings
         self._under_way: set[asyncio.Task[bool]] = set()
+        # Other installations may share the namespace, each with a queue of its own.
+        self._running = (
+            f"WorkflowType = '{messages.WORKFLOW}' AND ExecutionStatus = 'Running' "
+            f"AND TaskQueue = {json.dumps(settings.temporal_task_queue, ensure_ascii=False)}"
+        )
 
     def announce(self, changed: Collection[Delegation]) -> None:
         """Signal in the background, so that no caller waits for Temporal to take something away."""
@@ -134,11 +160,11 @@ class Workflows:
 
     async def count_running(self) -> int:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            return (await self._client.count_workflows(_RUNNING)).count
+            return (await self._client.count_workflows(self._running)).count
 
     async def running(self) -> set[str]:
         async with asyncio.timeout(12 * _PATIENCE_SECONDS):
-            return {execution.id async for execution in self._client.list_workflows(_RUNNING)}
+            return {execution.id async for execution in self._client.list_workflows(self._running)}
 
     async def wait_for_worker(self) -> None:
         """Return once some worker is asking Temporal for Protem's workflows."""
@@ -172,17 +198,21 @@ class Workflows:
         except RPCError as error:
             if error.status == RPCStatusCode.PERMISSION_DENIED:
                 # Temporal Cloud lets only its own console and tools add them.
-                log.warning("Add these Keyword search attributes by hand: %s", ", ".join(wanted))
+                log.warning(
+                    "Temporal would not let Protem add search attributes. No workflow starts "
+                    "until the namespace has these, of type Keyword: %s",
+                    ", ".join(sorted(wanted)),
+                )
             elif error.status != RPCStatusCode.ALREADY_EXISTS:
                 raise self._unreachable(error.message) from None
-        except (TimeoutError, RuntimeError):
-            raise self._unreachable("no answer") from None
+        except (TimeoutError, RuntimeError) as error:
+            raise self._unreachable(" ".join(str(error).split()) or "no answer") from None
 
     def _unreachable(self, cause: str) -> Unavailable:
         return Unavailable(
             "temporal_unavailable",
             f"Temporal at {self._settings.temporal_address} cannot be used ({cause}). "
-            "Check PROTEM_TEMPORAL_ADDRESS and PROTEM_TEMPORAL_NAMESPACE.",
+            "Check PROTEM_TEMPORAL_ADDRESS, its namespace, and its TLS or API key.",
         )
 
     async def close(self) -> None:
