@@ -2,7 +2,7 @@
 
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from protem.settings import Settings
 
 app = typer.Typer()
+
+_T = TypeVar("_T")
 
 _PANEL = "Run Protem"
 DataDir = Annotated[
@@ -29,10 +31,10 @@ def load_settings(**overrides: Any) -> "Settings":
     return settings
 
 
-def run(main: Coroutine[Any, Any, None]) -> None:
+def run(main: Coroutine[Any, Any, _T]) -> _T:
     import uvloop
 
-    uvloop.run(main)
+    return uvloop.run(main)
 
 
 @app.command(rich_help_panel=_PANEL)

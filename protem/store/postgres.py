@@ -27,25 +27,48 @@ _SESSION = {
     "default_transaction_isolation": "read committed",
     "jit": "off",
 }
+# Setting `synchronous_commit` to itself keeps it for this session, whatever is reloaded later.
+_FITNESS = """
+SELECT current_setting('fsync') AS fsync,
+    set_config('synchronous_commit', current_setting('synchronous_commit'), false)
+        AS synchronous_commit,
+    current_setting('server_encoding') AS encoding,
+    current_setting('transaction_read_only') AS read_only
+"""
+# PostgreSQL's own timeout misses a client that froze in the middle of a statement.
+_END_THE_FROZEN = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE datname = current_database() AND usename = current_user AND application_name = 'protem'
+    AND backend_xid IS NOT NULL AND wait_event IN ('ClientRead', 'ClientWrite')
+    AND state_change < now() - interval '6 seconds'
+"""
 
 
 async def connect(url: str) -> asyncpg.Connection:
     """A connection on which a commit is known to be durable."""
     raw = await asyncpg.connect(url, timeout=PATIENCE_SECONDS, server_settings=_SESSION)
     try:
-        for setting in ("fsync", "synchronous_commit"):
-            if await raw.fetchval(f"SHOW {setting}") == "off":
-                raise Invalid(
-                    "not_durable",
-                    f"PostgreSQL has {setting} off, so a crash could lose an answered decision "
-                    f"or undo a revoke. Turn {setting} on.",
-                )
-        if await raw.fetchval("SHOW server_encoding") != "UTF8":
-            raise Invalid("not_utf8", "Protem needs a database with the encoding UTF8.")
+        _refuse_unfit(await raw.fetchrow(_FITNESS, timeout=PATIENCE_SECONDS))
     except BaseException:
         raw.terminate()
         raise
     return raw
+
+
+def _refuse_unfit(found: asyncpg.Record) -> None:
+    for setting in ("fsync", "synchronous_commit"):
+        if found[setting] == "off":
+            raise Invalid(
+                "not_durable",
+                f"PostgreSQL has {setting} off, so a crash could lose an answered decision "
+                f"or undo a revoke. Turn {setting} on.",
+            )
+    if found["encoding"] != "UTF8":
+        raise Invalid("not_utf8", "Protem needs a database with the encoding UTF8.")
+    if found["read_only"] == "on":
+        raise Invalid(
+            "read_only", "This database is read-only. Point PROTEM_DATABASE_URL at the primary."
+        )
 
 
 @cache
@@ -152,12 +175,13 @@ class PostgreSQL:
             listening.cancel()
 
     async def _keep_listening(self, wake: Callable[[], None]) -> None:
+        """Its heartbeat also frees the ledger's head from a replica that has frozen."""
         db = _Connection(self._url)
         try:
             while True:
                 with suppress(Unavailable, *_FAILURES):
                     before = db.raw
-                    await db.run("SELECT 1", fresh=True)
+                    await db.run(_END_THE_FROZEN, fresh=True)
                     if db.raw is not None and db.raw is not before:
                         await db.raw.add_listener(_CHANNEL, lambda *_: wake())
                         wake()
