@@ -7,6 +7,7 @@ import msgspec
 
 from protem.credentials import evidence as signed
 from protem.credentials.issuer import verify_signed
+from protem.domain.arguments import digest_of_canonical
 from protem.domain.chain import Broken
 from protem.domain.delegation import Delegation
 from protem.domain.errors import Conflict
@@ -96,14 +97,26 @@ async def _records(
 
 
 def _refuse_gaps(d: Delegation, history: list[AuditRecord], uses: list[AuditRecord]) -> None:
+    """The delegation's row is not in the chain, so it is held to the records that are."""
     places = {record.seq for record in history}
     voters = tuple(record.by for record in history if record.event == "vote")
     if (
         not places.issuperset((d.ordinal, d.changed_seq))
+        or not _is_request_of(d, history[0])
         or voters != d.approvers
         or min(len(uses), MOST_USES + 1) != min(d.uses, MOST_USES + 1)
     ):
         raise Conflict("records_missing", _not_signed(f"its records do not add up to {d.id}"))
+
+
+def _is_request_of(d: Delegation, record: AuditRecord) -> bool:
+    detail = record.detail or {}
+    digest = d.args_digest if d.arguments is None else digest_of_canonical(d.arguments)
+    return (
+        (record.actor, record.subject, record.task) == (d.actor, d.subject, d.task)
+        and (record.action, record.resource) == (d.action, d.requested.resource)
+        and (detail.get("note"), detail.get("argsDigest")) == (d.reason, digest)
+    )
 
 
 def _not_signed(cause: str) -> str:
