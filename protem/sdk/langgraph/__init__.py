@@ -1,0 +1,1 @@
+"""Gating a LangGraph agent's tools. Import its names from `protem.langgraph`."""
