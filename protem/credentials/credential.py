@@ -11,7 +11,7 @@ from protem.credentials.errors import CredentialError
 from protem.credentials.issuer import Issuer
 from protem.credentials.status_list import LIST_SIZE, StatusEntry, verify_status_list
 from protem.credentials.vc import CLOCK_SKEW, CONTEXT, Claims, sign_vc, verify_vc
-from protem.domain.text import to_ms
+from protem.domain.text import rfc3339, to_ms
 
 DEFAULT_MAX_LIST_AGE = 60_000
 
@@ -40,12 +40,17 @@ class Capability:
 
 
 @dataclass(frozen=True, slots=True)
-class VerifiedCredential:
-    """Genuine and within its time. That says nothing of revocation, or of who presented it."""
+class GenuineCredential:
+    """The issuer minted it. It may have ended long ago."""
 
     capability: Capability
     issuer: str
     status_list_url: str
+
+
+@dataclass(frozen=True, slots=True)
+class VerifiedCredential(GenuineCredential):
+    """Genuine and within its time. That says nothing of revocation, or of who presented it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,12 +118,15 @@ def mint(issuer: Issuer, capability: Capability) -> str:
 
 
 def verify_credential(token: str, did_document: Mapping[str, Any], now: int) -> VerifiedCredential:
-    """Verify a credential against the DID document of an issuer that you trust.
+    """Verify a credential, and its time, against the DID document of an issuer that you trust."""
+    return in_time(verify_genuine(token, did_document), now)
+
+
+def verify_genuine(token: str, did_document: Mapping[str, Any]) -> GenuineCredential:
+    """Verify that the document's issuer minted a credential, whenever that was.
 
     1. It is a `CapabilityCredential` of a known version, signed by a key in the document.
     2. The key that it is bound to is its holder's.
-    3. It has begun.
-    4. It has not ended.
     """
     # (1)
     claims = verify_vc(token, _KIND, _CapabilityClaims, did_document)
@@ -130,22 +138,23 @@ def verify_credential(token: str, did_document: Mapping[str, Any], now: int) -> 
             "binding_mismatch", "The credential's cnf is not its holder's key. Get a new one."
         )
 
-    # (3)
+    status_list_url = claims.credential_status.status_list_credential
+    return GenuineCredential(capability, claims.issuer, status_list_url)
+
+
+def in_time(genuine: GenuineCredential, now: int) -> VerifiedCredential:
+    """Verify that it has begun, and has not ended."""
+    capability = genuine.capability
     if now < capability.not_before - CLOCK_SKEW:
         raise CredentialError(
             "not_yet_valid", "The credential has not begun yet. Check this machine's clock."
         )
-
-    # (4)
     if now >= capability.not_after:
         raise CredentialError(
             "expired",
-            f"The credential expired at {claims.valid_until.isoformat(timespec='seconds')}. "
-            "Ask for a new delegation.",
+            f"The credential expired at {rfc3339(capability.not_after)}. Ask for a new delegation.",
         )
-
-    status_list_url = claims.credential_status.status_list_credential
-    return VerifiedCredential(capability, claims.issuer, status_list_url)
+    return VerifiedCredential(capability, genuine.issuer, genuine.status_list_url)
 
 
 def verify_offline(

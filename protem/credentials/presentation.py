@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 
 from protem.credentials import envelope
-from protem.credentials.credential import Capability, VerifiedCredential, verify_credential
+from protem.credentials.credential import Capability, VerifiedCredential, in_time, verify_genuine
 from protem.credentials.dids import did_key_url, public_jwk_of
 from protem.credentials.errors import CredentialError
 from protem.credentials.keys import SigningKey
@@ -86,6 +86,17 @@ class VerifiedPresentation:
         return self.credential.capability.delegation_id
 
 
+class PresentationError(CredentialError):
+    """A genuine credential was presented, and refused. `state` is set if its holder signed."""
+
+    def __init__(
+        self, code: str, message: str, capability: Capability, state: ExecutionState | None
+    ) -> None:
+        super().__init__(code, message)
+        self.capability = capability
+        self.state = state
+
+
 class _Proof(msgspec.Struct, rename="camel"):
     version: Literal[1]
     aud: str
@@ -120,36 +131,45 @@ def verify_presentation(
 ) -> VerifiedPresentation:
     """Verify an answer. The caller must still refuse a spent nonce and a grant that has ended.
 
-    1. The credential passes `verify_credential`.
+    1. The credential passes `verify_genuine`.
     2. The key that it is bound to signed the proof.
-    3. The proof is for this credential, this service and this request.
-    4. The proof's nonce is this gate's, and live.
-    5. The execution state is the approved task and this action.
-    6. The credential covers the action, the resource and the arguments.
+    3. The credential is within its time.
+    4. The proof is for this credential, this service and this request.
+    5. The proof's nonce is this gate's, and live.
+    6. The execution state is the approved task and this action.
+    7. The credential covers the action, the resource and the arguments.
     """
     # (1)
-    verified = verify_credential(credential, did_document, now)
-    capability = verified.capability
+    genuine = verify_genuine(credential, did_document)
+    capability = genuine.capability
 
-    # (2)
-    answer = _verify_holder(proof, capability)
+    answer = None
+    try:
+        # (2)
+        answer = _verify_holder(proof, capability)
 
-    # (3)
-    if answer.credential_hash != _hash(credential):
-        raise _signed_for_another("credential")
-    if answer.aud != call.audience:
-        raise _signed_for_another("audience")
-    if answer.request != call.request:
-        raise _signed_for_another("request")
+        # (3)
+        verified = in_time(genuine, now)
 
-    # (4)
-    nonce_expires_at = verify_nonce(answer.nonce, nonce_key, now)
+        # (4)
+        if answer.credential_hash != _hash(credential):
+            raise _signed_for_another("credential")
+        if answer.aud != call.audience:
+            raise _signed_for_another("audience")
+        if answer.request != call.request:
+            raise _signed_for_another("request")
 
-    # (5)
-    _check_state(answer.exec_state, capability, call)
+        # (5)
+        nonce_expires_at = verify_nonce(answer.nonce, nonce_key, now)
 
-    # (6)
-    _check_terms(capability, call)
+        # (6)
+        _check_state(answer.exec_state, capability, call)
+
+        # (7)
+        _check_terms(capability, call)
+    except CredentialError as error:
+        state = answer.exec_state if answer else None
+        raise PresentationError(error.code, error.message, capability, state) from None
 
     return VerifiedPresentation(verified, answer.exec_state, answer.nonce, nonce_expires_at)
 

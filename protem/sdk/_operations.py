@@ -109,7 +109,7 @@ class Operations:
         return _wait(self._wire, id, timeout)
 
     @operation
-    def list(self, **filters: Any) -> Steps[Page[DelegationView]]:
+    def list(self, /, **filters: Any) -> Steps[Page[DelegationView]]:
         """Newest first. Filters are named like the fields, plus `limit` and `cursor`."""
         return page(self._wire, **filters)
 

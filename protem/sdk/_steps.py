@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Generator
 from dataclasses import dataclass
 from functools import wraps
+from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 import httpx2
@@ -109,4 +110,4 @@ class operation(Generic[P, T]):
         if owner is None:
             return self
         method = self._awaiting if isinstance(owner, Awaiting) else self._blocking
-        return method.__get__(owner, kind)
+        return MethodType(method, owner)

@@ -32,6 +32,15 @@ def checked(model: type[Model], **values: object) -> Model:
     raise Invalid("invalid_request", f"Mend the request. {problems}.")
 
 
+def answer_in(response: httpx2.Response, model: type[Model]) -> Model:
+    if not response.is_success:
+        raise error_in(response)
+    try:
+        return model.model_validate_json(response.content)
+    except ValidationError:
+        raise unexpected(response) from None
+
+
 def base_url(url: str) -> str:
     with suppress(httpx2.InvalidURL):
         parts = httpx2.URL(url)
@@ -40,6 +49,13 @@ def base_url(url: str) -> str:
             return str(parts).rstrip("/")
     # It is not echoed, since it may hold a password, or be the token in the wrong place.
     raise Invalid("invalid_url", "Give a URL like https://host:9191, with no user name or query.")
+
+
+def path_below(base: str, url: httpx2.URL) -> str | None:
+    """The decoded path of `url` below a `base_url`, or None if it lies elsewhere."""
+    if not str(url).startswith(f"{base}/"):
+        return None
+    return url.path.removeprefix(httpx2.URL(base).path.rstrip("/"))
 
 
 def _fields(given: Fields) -> dict[str, Any]:
@@ -57,7 +73,7 @@ class Wire:
                 "unauthenticated",
                 "The token is missing or malformed. Pass `token`, or set PROTEM_TOKEN.",
             )
-        self.authorization = f"Bearer {secret}"
+        self.token = secret
         self.timeout = timeout
         self.caller: str | None = None
 
@@ -69,6 +85,10 @@ class Wire:
             # A long wait must not keep a decision from getting a connection.
             "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=20),
         }
+
+    def headers(self, others: Mapping[str, bytes]) -> httpx2.Headers:
+        pairs = [(name.encode(), value) for name, value in others.items()]
+        return httpx2.Headers([*pairs, (b"Authorization", f"Bearer {self.token}".encode())])
 
     def request(
         self,
@@ -84,7 +104,7 @@ class Wire:
         """Built apart from any httpx2 client, so that it carries none of a client's cookies."""
         if not path.startswith("/"):
             raise Invalid("invalid_path", "A path begins with a slash, as in /v1/whoami.")
-        sent = {**(headers or {}), "Authorization": self.authorization.encode()}
+        sent = dict(headers or {})
         if json is not None:
             content = jsonlib.dumps(_fields(json)).encode()
             sent["Content-Type"] = b"application/json"
@@ -92,16 +112,10 @@ class Wire:
             method,
             self.url + path,
             params=_fields(params or {}) or None,
-            headers=[(name.encode(), value) for name, value in sent.items()],
+            headers=self.headers(sent),
             content=content,
             extensions={"timeout": httpx2.Timeout(timeout or self.timeout).as_dict()},
         )
 
     def call(self, method: str, path: str, answer: type[Model], **options: Any) -> Steps[Model]:
-        response: httpx2.Response = yield self.request(method, path, **options)
-        if not response.is_success:
-            raise error_in(response)
-        try:
-            return answer.model_validate_json(response.content)
-        except ValidationError:
-            raise unexpected(response) from None
+        return answer_in((yield self.request(method, path, **options)), answer)

@@ -1,13 +1,11 @@
 """The errors for a call that a person could still allow, and errors as read off the wire."""
 
-from contextlib import suppress
-
 import httpx2
-from pydantic import ValidationError
+from pydantic import AliasChoices, Field, ValidationError
 
 from protem.domain import errors
 from protem.domain.errors import Forbidden, ProtemError, TooMany, Unavailable
-from protem.domain.messages import Failure, Problem
+from protem.domain.messages import Message, Problem
 
 
 class NoGrant(ProtemError):
@@ -50,18 +48,29 @@ def refusal(reason: str, message: str, *, needs_approval: bool) -> ProtemError:
     return kind(reason, message)
 
 
-def problem_in(response: httpx2.Response) -> Problem | None:
-    with suppress(ValidationError):
-        return Failure.model_validate_json(response.content).error
-    return None
+class _Failure(Message):
+    # FastAPI puts what a dependency such as the gate raises under `detail`.
+    error: Problem = Field(validation_alias=AliasChoices("error", "detail"))
 
 
 def error_in(response: httpx2.Response) -> ProtemError:
-    """What a failed answer stands for. One that is not Protem's own is `Unavailable`."""
-    problem, status = problem_in(response), response.status_code
-    if problem is None:
-        return unexpected(response)
-    if response.headers.get("x-palonexus-needs-approval") == "true":
+    """What a failed answer from Protem stands for. One that is not its own is `Unavailable`."""
+    return _stated_in(response) or unexpected(response)
+
+
+def raise_for_refusal(response: httpx2.Response) -> httpx2.Response:
+    """Raise an error in Protem's form, such as a gate's or the proxy's. Return anything else."""
+    if response.is_error and (error := _stated_in(response)):
+        raise error
+    return response
+
+
+def _stated_in(response: httpx2.Response) -> ProtemError | None:
+    try:
+        problem, status = _Failure.model_validate_json(response.content).error, response.status_code
+    except ValidationError:
+        return None
+    if 'error="needs_approval"' in response.headers.get("www-authenticate", ""):
         return refusal(problem.code, problem.message, needs_approval=True)
     if status == TooMany.status:
         after = response.headers.get("retry-after", "")
@@ -70,10 +79,16 @@ def error_in(response: httpx2.Response) -> ProtemError:
     return kind(problem.code, problem.message)
 
 
+def audit_seq_in(response: httpx2.Response) -> int | None:
+    """Only what is in the ledger is a decision, so a 200 from some other server allows nothing."""
+    seq = response.headers.get("x-protem-audit-seq", "")
+    return int(seq) if seq.isdecimal() and response.status_code in (200, 401, 403) else None
+
+
 def unexpected(response: httpx2.Response) -> Unavailable:
     url = response.request.url.copy_with(query=None)
     return Unavailable(
         "unexpected_answer",
         f"{url} answered {response.status_code}, and not as Protem does. "
-        "Check that PROTEM_URL names Protem, and that it is running.",
+        "Check the address, and that the server is running.",
     )

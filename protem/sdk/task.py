@@ -20,10 +20,11 @@ from protem.domain.messages.delegations import (
     Receipt,
 )
 from protem.sdk._operations import caller, page
+from protem.sdk._proxy import HELD_CALL_SECONDS, ProxyRoute
 from protem.sdk._steps import Awaiting, Blocking, Steps, operation
 from protem.sdk._wire import Wire, checked
 from protem.sdk.decision import Decision
-from protem.sdk.errors import error_in
+from protem.sdk.errors import audit_seq_in, error_in
 
 Arguments = Mapping[str, Any]
 Runner = TypeVar("Runner", bound=Blocking | Awaiting)
@@ -33,27 +34,42 @@ _END_NOTE = "The task ended."
 _NOT_IN_A_HEADER = re.compile(r"[\x00-\x20\x7f]")
 
 
-class _Call(Body):
+def _utf8(headers: dict[str, str | None]) -> dict[str, bytes]:
+    return {name: value.encode() for name, value in headers.items() if value is not None}
+
+
+class _Who(Body):
     task: Name
     actor: Name | None
     on_behalf_of: Name | None
+
+    def headers(self) -> dict[str, bytes]:
+        return _utf8(
+            {
+                "X-Palonexus-Task": self.task,
+                "X-Palonexus-Actor": self.actor,
+                "X-Palonexus-On-Behalf-Of": self.on_behalf_of,
+            }
+        )
+
+
+class _What(Body):
     action: Name
     resource: Resource
+    args_digest: str | None
     call_id: Name | None
 
-    def headers(self, args_digest: str | None) -> dict[str, bytes]:
+    def headers(self) -> dict[str, bytes]:
         resource = _NOT_IN_A_HEADER.sub(lambda char: f"%{ord(char[0]):02X}", self.resource)
-        values = {
-            "X-Palonexus-Task": self.task,
-            "X-Palonexus-Actor": self.actor,
-            "X-Palonexus-On-Behalf-Of": self.on_behalf_of,
-            "X-Palonexus-Service": resources.service_of(resource),
-            "X-Palonexus-Action": self.action,
-            "X-Palonexus-Resource": resource,
-            "X-Protem-Args-Digest": args_digest,
-            "X-Protem-Call-Id": self.call_id,
-        }
-        return {name: value.encode() for name, value in values.items() if value is not None}
+        return _utf8(
+            {
+                "X-Palonexus-Service": resources.service_of(resource),
+                "X-Palonexus-Action": self.action,
+                "X-Palonexus-Resource": resource,
+                "X-Protem-Args-Digest": self.args_digest,
+                "X-Protem-Call-Id": self.call_id,
+            }
+        )
 
 
 def _plain(arguments: Arguments) -> object:
@@ -65,18 +81,17 @@ def _digest(arguments: Arguments | None) -> str | None:
 
 
 def _decision_in(response: httpx2.Response) -> Decision:
-    headers = httpx2.Headers(response.headers.raw, encoding="utf-8")
-    seq = headers.get("x-protem-audit-seq", "")
-    # Only what is in the ledger is a decision, so a 200 from some other server allows nothing.
-    if not seq.isdecimal() or response.status_code not in (200, 401, 403):
+    seq = audit_seq_in(response)
+    if seq is None:
         raise error_in(response)
+    headers = httpx2.Headers(response.headers.raw, encoding="utf-8")
     return Decision(
         allow=response.status_code == 200,
         needs_human_approval=headers.get("x-palonexus-needs-approval") == "true",
         reason=headers.get("x-palonexus-deny-reason"),
         subject=headers.get("x-palonexus-subject"),
         delegation_id=headers.get("x-protem-delegation"),
-        audit_seq=int(seq),
+        audit_seq=seq,
     )
 
 
@@ -92,6 +107,10 @@ class _TaskOperations(Generic[Runner]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.id!r})"
+
+    def _who(self) -> dict[str, bytes]:
+        who = checked(_Who, task=self.id, actor=self.actor, on_behalf_of=self.on_behalf_of)
+        return who.headers()
 
     def _actor(self) -> Steps[str]:
         return (yield from caller(self._wire)) if self.actor is None else self.actor
@@ -136,16 +155,10 @@ class _TaskOperations(Generic[Runner]):
 
         A `call_id` is allowed once, however many processes ask.
         """
-        call = checked(
-            _Call,
-            task=self.id,
-            actor=self.actor,
-            on_behalf_of=self.on_behalf_of,
-            action=action,
-            resource=resource,
-            call_id=call_id,
+        what = checked(
+            _What, action=action, resource=resource, args_digest=_digest(arguments), call_id=call_id
         )
-        headers = call.headers(_digest(arguments))
+        headers = self._who() | what.headers()
         return _decision_in((yield self._wire.request("POST", "/authz", headers=headers)))
 
     @operation
@@ -221,6 +234,11 @@ class Task(_TaskOperations[Blocking], Blocking):
     def _http(self) -> httpx2.Client:
         return self._client._http()
 
+    def proxy(self, service: str, *, timeout: float = HELD_CALL_SECONDS) -> httpx2.Client:
+        """An HTTP client that calls `service` for this task, through Protem's proxy."""
+        route = ProxyRoute(self._wire, service, self._who())
+        return httpx2.Client(**route.options(timeout), event_hooks={"request": [route.admit]})
+
     def __enter__(self) -> Self:
         return self
 
@@ -233,6 +251,11 @@ class AsyncTask(_TaskOperations[Awaiting], Awaiting):
 
     def _http(self) -> httpx2.AsyncClient:
         return self._client._http()
+
+    def proxy(self, service: str, *, timeout: float = HELD_CALL_SECONDS) -> httpx2.AsyncClient:
+        """An HTTP client that calls `service` for this task, through Protem's proxy."""
+        route = ProxyRoute(self._wire, service, self._who())
+        return httpx2.AsyncClient(**route.options(timeout), event_hooks={"request": [route.aadmit]})
 
     async def __aenter__(self) -> Self:
         return self

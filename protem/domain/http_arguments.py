@@ -1,0 +1,26 @@
+"""Whether a service would read a request's arguments as an approver did."""
+
+import re
+
+from protem.domain import arguments
+
+_JSON = re.compile(r"application/([^;,\s]+\+)?json")
+_OTHER_CHARSET = re.compile(r'charset(?!="?(utf-8|us-ascii)"?\s*(;|$))')
+
+
+def digest_as_read(query: str, body: bytes, content_type: str, encoding: str) -> str | None:
+    """What a grant may be bound to. None where the headers give the bytes another meaning."""
+    found = arguments.of_request(query, body)
+    content_type = content_type.lower()
+    media_type = content_type.partition(";")[0].strip()
+    if not body:
+        same = True
+    elif encoding.lower() not in ("", "identity") or _OTHER_CHARSET.search(content_type):
+        same = False
+    elif found.keys().isdisjoint(("$body", "$bodyBase64")):
+        # Read as a form, `{"note": "&replicas=300&"}` has other arguments. A comma joins two types.
+        same = _JSON.fullmatch(media_type) is not None and "," not in content_type
+    else:
+        # The boundary, which no grant names, says where the parts of the same bytes begin.
+        same = "multipart/" not in content_type
+    return arguments.digest(found) if same else None
