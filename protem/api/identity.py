@@ -96,7 +96,7 @@ async def suspend(ctx: Ctx, caller: Who, body: Suspension) -> Outcome:
     return await agents.suspend(ctx, caller, body.name)
 
 
-@router.delete("/suspensions/{name}", responses=failures(404))
+@router.delete("/suspensions/{name:path}", responses=failures(404))
 async def reinstate(ctx: Ctx, caller: Who, name: Id) -> Outcome:
     """Lift a suspension. What it ended stays ended."""
     return await agents.reinstate(ctx, caller, name)

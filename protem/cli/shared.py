@@ -78,6 +78,13 @@ def print_json(value: "BaseModel | Any") -> None:
     typer.echo(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
 
 
+def answer(value: "BaseModel", as_json: bool, sentence: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(sentence)
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns. Nothing is cut short or wrapped, so ids can be copied and lines searched."""
     from rich.cells import cell_len
