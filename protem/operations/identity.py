@@ -48,6 +48,12 @@ def known_name(org: Organisation, typed: str) -> str:
     raise NotFound("unknown_name", f"The organisation file has no {typed}. Add them and apply it.")
 
 
+def voucher(caller: Caller, name: str) -> str:
+    """Who vouches for a token that `caller` issues to `name`."""
+    # Otherwise a token that someone else issued could be swapped for one that looks one's own.
+    return caller.issued_by if name == caller.name else caller.name
+
+
 async def mint_token(
     change: Change,
     name: str,
@@ -96,8 +102,7 @@ async def issue_token(ctx: Context, caller: Caller, body: TokenRequest) -> tuple
     async with ctx.change(caller) as change:
         require(change.org, caller, "lacks_admin_scope", ADMIN)
         name = known_name(change.org, body.name)
-        # Otherwise a token that someone else issued could be swapped for one that looks one's own.
-        issued_by = caller.issued_by if name == caller.name else caller.name
+        issued_by = voucher(caller, name)
         return await mint_token(
             change, name, issued_by=issued_by, seconds=seconds, label=body.label, by=caller.name
         )
