@@ -1,13 +1,17 @@
-"""The requests that the proxy holds."""
+"""The requests that the proxy holds, and the leases that say someone still waits on them."""
+
+from collections.abc import Iterable
 
 import msgspec
-from sqlalchemy import Integer, bindparam, func, select
+from sqlalchemy import Integer, bindparam, delete, func, or_, select
 
 from protem.domain.delegation import HeldRequest
 from protem.store import schema
-from protem.store.database import Query, Reader
+from protem.store.database import Query, Reader, Writer, one_of
+from protem.store.delegations import c
 
 _held = schema.held_requests.c
+_lease = schema.hold_leases.c
 
 _START = Query(
     select(
@@ -19,6 +23,17 @@ _START = Query(
         func.length(_held.body),
     ).where(_held.ordinal == bindparam("n"))
 )
+_DISCARD = Query(
+    delete(schema.held_requests).where(
+        one_of(_held.ordinal, "ordinals"), func.length(_held.body) > bindparam("size")
+    )
+)
+_RELEASE = Query(delete(schema.hold_leases).where(one_of(_lease.ordinal, "ordinals")))
+_LAPSED = Query(
+    select(c.id)
+    .join_from(schema.hold_leases, schema.delegations, c.ordinal == _lease.ordinal)
+    .where(or_(_lease.expires_at <= bindparam("now"), _lease.replica == bindparam("gone")))
+)
 
 
 async def request(db: Reader, ordinal: int, most: int) -> tuple[HeldRequest | None, int]:
@@ -27,3 +42,21 @@ async def request(db: Reader, ordinal: int, most: int) -> tuple[HeldRequest | No
         pairs = msgspec.json.decode(headers, type=tuple[tuple[str, str], ...])
         return HeldRequest(method, path, query, pairs, start or b""), size
     return None, 0
+
+
+async def discard_larger(db: Writer, ordinals: Iterable[int], size: int) -> None:
+    await db.fetch(_DISCARD, ordinals=list(ordinals), size=size)
+
+
+async def lease(db: Writer, ordinals: list[int], replica: str, expires_at: int) -> None:
+    await release(db, ordinals)
+    await db.insert(schema.hold_leases, [(ordinal, replica, expires_at) for ordinal in ordinals])
+
+
+async def release(db: Writer, ordinals: Iterable[int]) -> None:
+    await db.fetch(_RELEASE, ordinals=list(ordinals))
+
+
+async def lapsed(db: Reader, now: int, gone: str | None) -> list[str]:
+    """The ids of holds whose lease has run out, or was taken by the replica that is `gone`."""
+    return [row[0] for row in await db.fetch(_LAPSED, now=now, gone=gone)]

@@ -19,7 +19,7 @@ from protem.proxy.http.request import read
 @asynccontextmanager
 async def proxy(ctx: Context) -> AsyncIterator[ASGIApp]:
     names, holder = CallHeaders(ctx.settings), Holder(ctx)
-    room = Room(256 * 1024 * 1024)
+    room = Room(ctx.settings.max_held_total_bytes)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         passage = None

@@ -55,7 +55,6 @@ class Forwarding:
             connection.refuse_if_gone()
             await first_of(self._exchange(send), self._cut(), connection.hang_up())
         except ProtemError as error:
-            # A client may leave the moment that it has as many bytes as it was promised.
             if not self._is_relayed:
                 status = {} if self._status is None else {"status": self._status, "cut": True}
                 await upstream.record_answer(self._ctx, self._decision, error.code, **status)
@@ -123,18 +122,20 @@ class Forwarding:
         head = headers.for_agent(response.headers.raw, secret)
         head += [(name.encode(), value.encode()) for name, value in ours.items()]
         promised = int(dict(head).get(b"content-length", -1))
-        if self._request.method == "HEAD" or status in (204, 304):
-            promised = 0
-        self._is_answering, self._is_relayed = True, promised == 0
+        self._is_answering = True
         await send({"type": "http.response.start", "status": status, "headers": head})
-        # The head leaves with the first piece of the body, which may be long in coming.
-        await self._send(send, b"", more=promised != 0)
+        if promised and self._request.method != "HEAD" and status not in (204, 304):
+            # The head leaves with the first piece of the body, which may be long in coming.
+            await self._send(send, b"", more=True)
+        last = b""
         async for chunk in response.aiter_raw():
-            self._is_relayed = response.num_bytes_downloaded == promised
-            await self._send(send, chunk, more=not self._is_relayed)
-        if not self._is_relayed:
-            self._is_relayed = True
-            await self._send(send, b"", more=False)
+            # A client may leave once it has the last byte, so that waits for the upstream's end.
+            if response.num_bytes_downloaded == promised:
+                last = chunk
+            else:
+                await self._send(send, chunk, more=True)
+        self._is_relayed = True
+        await self._send(send, last, more=False)
 
     async def _send(self, send: Send, chunk: bytes, *, more: bool) -> None:
         try:

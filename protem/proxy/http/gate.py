@@ -1,7 +1,5 @@
 """Deciding a proxied call, and holding it where a person could allow it."""
 
-from contextlib import ExitStack
-
 from msgspec.structs import replace
 
 from protem.domain import reasons, resources
@@ -85,22 +83,20 @@ class Passage:
         request, settings = self._request, self._ctx.settings
         connection, limit = request.connection, settings.max_held_body_bytes
         self._refuse_what_cannot_be_shown(decision.seen)
-        with ExitStack() as taken:
-            # A chunked body is given room for the most that it may be, until its size is known.
-            size = limit if connection.length is None else connection.length
-            if not connection.is_whole and size <= limit:
-                with self._room.take(decision.seen.actor, size):
-                    await connection.buffer(limit, settings.upstream_timeout_seconds)
-            if max(size, len(connection.buffered)) > limit:
-                raise TooLarge(
-                    "too_large",
-                    f"A held body may have {limit} bytes at most. To send more, first ask for a "
-                    "grant without arguments, with POST /v1/delegations/request.",
-                )
-            if not connection.is_whole:
-                raise stalled()
-            taken.enter_context(self._room.take(decision.seen.actor, len(connection.buffered)))
-
+        # A chunked body is given room for the most that it may be, until its size is known.
+        size = limit if connection.length is None else connection.length
+        if not connection.is_whole and size <= limit:
+            with self._room.take(decision.seen.actor, size):
+                await connection.buffer(limit, settings.upstream_timeout_seconds)
+        if max(size, len(connection.buffered)) > limit:
+            raise TooLarge(
+                "too_large",
+                f"A held body may have {limit} bytes at most. To send more, first ask for a "
+                "grant without arguments, with POST /v1/delegations/request.",
+            )
+        if not connection.is_whole:
+            raise stalled()
+        with self._room.take(decision.seen.actor, len(connection.buffered)):
             digest = request.args_digest(settings.max_body_bytes)
             if digest != request.call.args_digest:
                 # The arguments came too late for the first decision, and a grant may fit them.
