@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import traceback
 
@@ -49,10 +50,31 @@ class Formatter(logging.Formatter):
         return f"{line}\n{entry['exception']}" if "exception" in entry else line
 
 
+class _OnceASecond(logging.Filter):
+    """During an outage every call fails alike, and would each write the same line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._second = 0
+        self._written: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("protem.store"):
+            return True
+        if int(record.created) != self._second:
+            self._second, self._written = int(record.created), set()
+        is_new = record.getMessage() not in self._written
+        self._written.add(record.getMessage())
+        return is_new
+
+
 def configure(settings: Settings) -> None:
     """To standard error. Libraries stay at warnings, since below that they log URLs and bodies."""
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter(as_json=settings.log_format == "json"))
+    handler.addFilter(_OnceASecond())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
+    # On import FastMCP would add a handler of its own, which prints exceptions whole.
+    os.environ["FASTMCP_LOG_ENABLED"] = "false"
     logging.getLogger("protem").setLevel(settings.log_level.upper())
