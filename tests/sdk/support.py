@@ -49,6 +49,7 @@ class Holder:
         self.key = key_of(stack)
         self.url = runbooks_url(stack)
         self.context = RunbookContext(self.key, {self.grant["resource"]: self.vc}, exec_state(task))
+        self.proving = {"identity": self.key, "credential": self.vc, "exec_state": exec_state(task)}
 
     def get(self, path=PATH, headers=None):
         return self.stack.http.get(self.url + path, headers=headers)
