@@ -15,12 +15,13 @@ def restart(name: str) -> str:
 
 model = ScriptedModel.calling("restart", name="web")  # or "anthropic:…", "openai:…"
 gate = Gate(Client(), {"restart": ("deployment:restart", "deployments-api:/deployments/{name}")})
-results = Queue()
+thread, resumed = {"configurable": {"thread_id": "INC-1"}}, Queue()
 with SqliteSaver.from_conn_string("agent.db") as saver:
     agent = create_agent(model, [restart], middleware=[gate], checkpointer=saver)
-    with Resumer(agent, gate, on_result=results.put):
-        state = agent.invoke({"messages": "Restart web."}, {"configurable": {"thread_id": "INC-1"}})
-        while pauses := state.get("__interrupt__"):
+    if not agent.get_state(thread).interrupts:  # A pause outlives this process.
+        agent.invoke({"messages": "Restart web."}, thread)
+    with Resumer(agent, gate, on_result=resumed.put):
+        while pauses := agent.get_state(thread).interrupts:
             print("Approve or deny at", pauses[0].value["approval_url"], flush=True)
-            state = results.get().output
-        print(state["messages"][-1].text)
+            resumed.get()
+    print(agent.get_state(thread).values["messages"][-1].text)

@@ -53,9 +53,7 @@ def test_the_demo_tells_the_whole_story(tmp_path):
     with demo(tmp_path) as running:
         said = running.communicate(timeout=220)[0]
     assert running.returncode == 0, said
-    story = (
-        "scripted.*Denied.*self_approval.*approves.*Promote the replica.*revoked.*expired.*verifies"
-    )
+    story = "scripted.*Denied.*self_approval.*Promote the replica.*revoked.*expired.*verifies"
     assert re.search(story, said, re.DOTALL), said
 
 

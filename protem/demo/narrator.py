@@ -22,8 +22,7 @@ class Narrator:
         console = self._console
         shown = visible(text, keep_newlines=True).encode(console.encoding, "replace")
         wrapper = TextWrapper(min(console.width, _WIDEST), " " * indent, " " * (indent + hang))
-        for line in shown.decode(console.encoding).split("
-"):
+        for line in shown.decode(console.encoding).split("\n"):
             console.print(Text(wrapper.fill(line), style), soft_wrap=True)
 
     def say(self, text: str = "") -> None:

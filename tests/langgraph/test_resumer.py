@@ -11,8 +11,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.prebuilt import ToolRuntime
 
-from protem.langgraph import Resumer, Undecided
-from tests.langgraph.agent import MODEL, calls
+from protem.langgraph import Gate, Resumer, Undecided
+from tests.langgraph.agent import MODEL, RULES, calls
 from tests.langgraph.test_gate import hand_built
 from tests.support.api import ok
 from tests.support.stack import Up
@@ -109,6 +109,22 @@ def test_a_resumed_run_has_its_configuration_and_context(bench, up):
         ok(up.approve(bench.call("restart web")[0]))
         eventually(bench.finished)
     assert bench.results() == [f"eu {bench.task}"]
+
+
+def test_a_subagent_with_a_gate_of_its_own_is_resumed_with_its_supervisor(bench, up):
+    inner_gate = Gate(bench.client, RULES, graph=bench.task)
+    inner = create_agent(MODEL, bench.effects.tools, middleware=[inner_gate])
+
+    def delegate(name: str):
+        """Hands the work to the subagent."""
+        return inner.invoke(calls(f"restart {name}"))["messages"][-2].text
+
+    gate = Gate(bench.client, {}, graph=bench.task)
+    bench.agent = create_agent(MODEL, [delegate], middleware=[gate], checkpointer=bench.saver)
+    with Resumer(bench.agent, gate):
+        ok(up.approve(bench.call("delegate web")[0]))
+        eventually(bench.finished)
+    assert (bench.results(), bench.effects()) == (["did restart web"], ["restart web"])
 
 
 def test_kill_9_while_paused_loses_nothing_and_one_of_two_processes_resumes(bench, up):

@@ -7,9 +7,9 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from langgraph.runtime import RunControl
 
@@ -128,21 +128,25 @@ class Turn:
 
 
 class Turns:
-    """The turns of one gate. The calls of one run share a turn, and two runs never do."""
+    """The calls of one run share a turn, and two runs never do."""
+
+    # Shared by all gates, or a subagent's would wait for the lease that its own run holds.
+    _lock = threading.Lock()
+    _open: ClassVar[dict[Hashable, Turn]] = {}
 
     def __init__(self, client: Client, graph: str, seconds: float) -> None:
         self.client = client
         self.graph = graph
         self.seconds = seconds
-        self._lock = threading.Lock()
-        self._open: dict[tuple[str, RunControl], Turn] = {}
+
+    def _key(self, thread: str, run: RunControl) -> Hashable:
+        return self.client._wire.authorization, self.graph, thread, run
 
     @contextmanager
     def join(self, thread: str, run: RunControl) -> Iterator[Turn]:
         """It never blocks. A turn that has been taken is kept for as long as anyone is in it."""
         with self._lock:
-            turn = self._open.get((thread, run)) or Turn(self, thread, run)
-            self._open[thread, run] = turn
+            turn = self._open.setdefault(self._key(thread, run), Turn(self, thread, run))
             turn.users += 1
         try:
             yield turn
@@ -153,9 +157,10 @@ class Turns:
             turn.wake()
 
     def end(self, turn: Turn, unless: Callable[[], bool]) -> bool:
+        key = self._key(turn.thread, turn.run)
         with self._lock:
             if turn.users or unless():
                 return False
-            if self._open.get((turn.thread, turn.run)) is turn:
-                del self._open[turn.thread, turn.run]
+            if self._open.get(key) is turn:
+                del self._open[key]
             return True

@@ -146,11 +146,16 @@ class Resumer:
         with held:
             try:
                 ended = self._continue(turn, pauses)
-                if ended and self._on_result:
-                    self._on_result(ended)
             except Exception:
                 log.exception("Resuming the thread %s failed", turn.thread)
                 self._stopping.wait(_RETRY_SECONDS)
+                return
+        # After the turn, so that `on_result` may run the thread again.
+        if ended and self._on_result:
+            try:
+                self._on_result(ended)
+            except Exception:
+                log.exception("on_result failed for the thread %s", turn.thread)
 
     def _continue(self, turn: Turn, pauses: list[PauseView]) -> Resumed | None:
         # Read under the lease: another process may have run the thread a moment ago.
