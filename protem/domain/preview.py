@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from protem.domain import authority
 from protem.domain.authority import ALLOWED, Ruling
 from protem.domain.errors import Invalid
-from protem.domain.messages.simulation import AuthorityPreview, Simulation, Step
+from protem.domain.messages.simulation import AuthorityPreview, Result, Simulation, Step
 from protem.domain.organisation import APPROVE, AUDIT, OPERATE, Organisation, Scenario
 
 _Check = tuple[str, str, Ruling]
@@ -31,9 +31,8 @@ def preview(org: Organisation, asked: AuthorityPreview) -> Simulation:
     for name, checks, found in _checks(org, asked, scenario):
         if ruling.allowed:
             ruling = found
-            steps.append(
-                Step(name=name, checks=checks, result="passed" if found.allowed else "failed")
-            )
+            result: Result = "passed" if found.allowed else "failed"
+            steps.append(Step(name=name, checks=checks, result=result, detail=found.reason or None))
         else:
             steps.append(Step(name=name, checks=checks, result="skipped"))
     return Simulation(

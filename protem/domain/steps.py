@@ -48,6 +48,7 @@ def steps_to(seen: Admitted, verdict: Verdict) -> list[Step]:
         "agent": seen.actor,
         "subject": seen.subject,
         "service": seen.call.service,
+        "enforcement": seen.call.via,
         "action": seen.action,
         "resource": seen.resource,
         "grant": verdict.grant.id if verdict.grant else "This call needs none.",

@@ -13,7 +13,8 @@ from protem.operations import finding, votes
 from protem.operations.context import Caller, Context, View
 from protem.store import holds, queues
 
-MOST_NAMED = 5
+# A page names five, and needs a sixth to say that there are more.
+_MOST_OTHERS = 6
 _MOST_EARLIER = 10
 _MOST_BATCHES = 8
 
@@ -28,7 +29,7 @@ class Briefing:
     has_voted: bool
     may_revoke: bool
     others: list[str] | None
-    """Who may still approve, up to one more than `MOST_NAMED`. None if they need not be told."""
+    """The first few who may still approve. None if they need not be told."""
     earlier: Usage | None
     held: HeldRequest | None
     """With only the stretch of its body that was asked for."""
@@ -85,7 +86,7 @@ class Briefer:
             for name in self._past_gates[scenario.name]
             if name not in d.approvers and authority.decide(org, name, d).allowed
         )
-        return list(islice(eligible, MOST_NAMED + 1))
+        return list(islice(eligible, _MOST_OTHERS))
 
     async def _usage(self, d: Delegation) -> Usage:
         key = (d.actor, d.service, d.action, is_glob(d.terms.resource))

@@ -50,3 +50,16 @@ def accessibility_faults(page):
     page.evaluate((node_project() / "node_modules/axe-core/axe.min.js").read_text())
     found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
     return [(rule["id"], node["html"][:200]) for rule in found for node in rule["nodes"]]
+
+
+def card(page, d):
+    return page.locator(f'article[id$=":{d["id"]}"]')
+
+
+def button(within, name):
+    """A button, or a summary that looks like one."""
+    return within.locator(f':is(button, summary):text-is("{name}")')
+
+
+def wait_until_live(page):
+    expect(page.locator("#pulse")).to_have_text("Live")

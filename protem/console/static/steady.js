@@ -14,10 +14,12 @@ const settling = new WeakMap();
 let touchedAt = performance.now();
 let pressed = null;
 
-function onScreen(element) {
-  const { top, bottom, height } = element.getBoundingClientRect();
-  return height > 0 && bottom > 0 && top < innerHeight;
+function heightOnScreen(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return Math.min(bottom, innerHeight) - Math.max(top, 0);
 }
+
+const onScreen = (element) => heightOnScreen(element) > 0;
 
 const all = (selector, root = main) => [...root.querySelectorAll(selector)];
 
@@ -28,7 +30,9 @@ export function heldItems() {
   const held = new Set([
     ...items.filter((item) => hovers.matches && item.matches(":hover")),
     ...items.filter((item) => item.matches(":focus-visible") || item.querySelector(":focus-visible")),
-    ...items.filter((item) => reading && onScreen(item) && item.matches("article, :has(button)")),
+    ...items
+      .filter((item) => reading && onScreen(item) && item.matches("article, :has(button)"))
+      .sort((a, b) => heightOnScreen(b) - heightOnScreen(a)),
     ...items.filter((item) => hasTyping(item) || item.querySelector("[open], [aria-busy]")),
   ]);
   return [...held];
@@ -36,11 +40,10 @@ export function heldItems() {
 
 function anchors(held) {
   const scrolled = scrollY > 0 ? all("[data-item]") : [];
-  const items = [...held, ...scrolled].filter(onScreen);
   const atHand = hovers.matches ? all(`:is(${CONTROLS}):hover`) : [];
   const focused = all(":focus-visible").filter((element) => element.closest("[data-item]"));
-  const controls = held.flatMap((item) => all(CONTROLS, item));
-  return [...atHand, ...focused, ...controls, ...items].filter(onScreen);
+  const read = held.flatMap((item) => [...all(CONTROLS, item), item]);
+  return [...atHand, ...focused, ...read, ...scrolled].filter(onScreen);
 }
 
 // An approval's place is also its terms: once another vote has landed it is a different button.
@@ -49,10 +52,10 @@ function placeOf(control) {
   return { top, left, votes: control.closest("form")?.dataset.votes };
 }
 
-function scrollTo(wanted) {
+function scrollEvenPastEnd(wanted) {
   const short = wanted + innerHeight - document.documentElement.scrollHeight;
   if (short > 0) main.style.minHeight = `${wanted + innerHeight}px`;
-  window.scrollTo(scrollX, wanted);
+  scrollTo(scrollX, wanted);
 }
 
 export async function steadily(change) {
@@ -70,7 +73,7 @@ export async function steadily(change) {
   }
   const [anchor, top] = tops.find(([element]) => element.isConnected) ?? [];
   if (scrollY === 0) main.style.minHeight = "";
-  if (anchor) scrollTo(scrollY + anchor.getBoundingClientRect().top - top);
+  if (anchor) scrollEvenPastEnd(scrollY + anchor.getBoundingClientRect().top - top);
   for (const control of all(CONTROLS)) {
     const [was, is] = [places.get(control), placeOf(control)];
     const stayed = was && Math.hypot(was.top - is.top, was.left - is.left) < 2;
