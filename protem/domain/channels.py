@@ -13,8 +13,7 @@ from pydantic_core import ErrorDetails
 
 from protem.domain.errors import Invalid
 from protem.domain.messages import Body, Name, PersonName
-from protem.domain.orgfile import _yaml
-from protem.domain.orgfile._problems import Problem, did_you_mean
+from protem.domain.orgfile import Problem, did_you_mean, line_of, read_yaml
 
 Event = Literal["requested", "approved", "denied", "expired", "revoked"]
 
@@ -80,7 +79,7 @@ class _File(Body):
 def parse(data: bytes, fault_of: Callable[[Channel], str | None]) -> dict[str, Channel]:
     """Raises Invalid, with a line and a cause for each problem. `fault_of` can add one."""
     try:
-        document = _yaml.read(data)
+        document = read_yaml(data)
     except Invalid as error:
         causes = error.message.partition("\n")[2].replace("'people:'", "'channels:'")
         raise _refusal(causes) from None
@@ -91,7 +90,7 @@ def parse(data: bytes, fault_of: Callable[[Channel], str | None]) -> dict[str, C
     except ValidationError as error:
         problems = [Problem(e["loc"], _explain(e)) for e in error.errors()]
     if problems:
-        lines = sorted((_yaml.line_of(document, path), text) for path, text in problems)
+        lines = sorted((line_of(document, path), text) for path, text in problems)
         raise _refusal("\n".join(f"line {line}: {text}" for line, text in lines))
     return channels
 

@@ -45,8 +45,8 @@ _VERBS: dict[Event, str] = {
 
 def inert(text: str) -> str:
     """`text`, whole and on one line, unable to mention, link or format wherever it is shown."""
-    unlinked = _LINKING.sub(r"⟨\g<0>⟩", visible(text))
-    return _FORMATTING.sub(lambda match: chr(ord(match.group()) + _TO_FULL_WIDTH), unlinked)
+    plain = _FORMATTING.sub(lambda match: chr(ord(match.group()) + _TO_FULL_WIDTH), visible(text))
+    return _LINKING.sub(r"⟨\g<0>⟩", plain)
 
 
 def event_of(d: Delegation) -> Event:

@@ -6,7 +6,14 @@ from protem.domain.organisation import ADMIN, PROTEM, Organisation
 from protem.domain.text import person_name, to_datetime, visible
 from protem.operations.change import Change
 from protem.operations.context import Caller, Context, refuse_suspended, require
-from protem.operations.identity import authenticate, end_token, known_name, mint_token, valid_token
+from protem.operations.identity import (
+    authenticate,
+    end_token,
+    known_name,
+    mint_token,
+    valid_token,
+    voucher,
+)
 from protem.operations.limits import check_lengths
 from protem.settings import DAY
 from protem.store import tokens
@@ -21,7 +28,8 @@ Opened = tuple[Token, str]
 
 async def resume(ctx: Context, secret: str) -> Caller:
     caller = await authenticate(ctx, secret.encode(), "session")
-    if not _fits_the_mode(ctx, caller):
+    # Turning OIDC on ends the sessions that were opened without it.
+    if ctx.settings.oidc_issuer and caller.issued_by != caller.name:
         raise Unauthenticated("unauthenticated", "Sign in again.")
     return caller
 
@@ -35,11 +43,6 @@ async def is_live(ctx: Context, session: Caller) -> bool:
         and stored.is_valid("session", view.now)
         and stored.name not in view.org.suspended
     )
-
-
-def _fits_the_mode(ctx: Context, session: Token) -> bool:
-    """Turning OIDC on ends the sessions that were opened without it."""
-    return not ctx.settings.oidc_issuer or session.issued_by == session.name
 
 
 async def open_with_token(ctx: Context, secret: str) -> Opened:
@@ -99,22 +102,19 @@ async def issue_link(ctx: Context, caller: Caller | None, body: LinkRequest) -> 
     if seconds > DAY:
         raise Invalid("ttl_too_long", f"A link's ttlSeconds may be {DAY} at most.")
     async with ctx.change(caller) as change:
-        issued_by = by = caller.name if caller else PROTEM
-        if caller and person_name(body.name) == caller.name:
-            issued_by = caller.issued_by
-        elif caller:
+        if caller and person_name(body.name) != caller.name:
             require(change.org, caller, "lacks_admin_scope", ADMIN)
         name = known_name(change.org, body.name)
         _require_person(change.org, name)
         link, secret = await mint_token(
             change,
             name,
-            issued_by=issued_by,
+            issued_by=voucher(caller, name) if caller else PROTEM,
             seconds=_within(caller, change.now, seconds),
             purpose="link",
             label=body.next,
             parent_id=caller.id if caller else None,
-            by=by,
+            by=caller.name if caller else PROTEM,
         )
     url = f"{ctx.settings.url}{LINK_PATH}/{secret}"
     return Link(id=link.id, name=name, url=url, expires_at=to_datetime(link.expires_at))
@@ -144,7 +144,7 @@ async def open_with_link(ctx: Context, secret: str) -> tuple[Opened, str]:
         return await _open(ctx, change, link.name, link.issued_by, parent), link.label or HOME
 
 
-async def issue_own_token(ctx: Context, session: Caller, label: str, seconds: int) -> Opened:
+async def issue_own_token(ctx: Context, session: Caller, label: str, seconds: int) -> str:
     """An API token that can approve, as the OIDC sign-in behind it can."""
     if not ctx.settings.oidc_issuer or session.issued_by != session.name:
         raise Forbidden(
@@ -152,13 +152,14 @@ async def issue_own_token(ctx: Context, session: Caller, label: str, seconds: in
         )
     check_lengths(ctx.settings, {"label": label})
     async with ctx.change(session) as change:
-        return await mint_token(
+        _, secret = await mint_token(
             change,
             session.name,
             issued_by=session.name,
             seconds=min(seconds, ctx.settings.max_token_seconds),
             label=label,
         )
+    return secret
 
 
 def _within(parent: Token | None, now: int, seconds: float) -> float:

@@ -50,7 +50,7 @@ async def issue_own_token(request: Request, ctx: Ctx, session: Session) -> Respo
     seconds = _LIFETIMES.get(session.form.get("lifetime", ""))
     if not label or CONTROL.search(label) or seconds is None:
         raise Invalid("invalid_request", "Say what the token is for, and choose how long it lasts.")
-    _, secret = await sessions.issue_own_token(ctx, session.caller, label, seconds)
+    secret = await sessions.issue_own_token(ctx, session.caller, label, seconds)
     return await _page(request, ctx, session, secret)
 
 
