@@ -177,7 +177,8 @@ def _actor(org: Organisation, caller: str, call: Call) -> str:
     is_service = call.via in ("resource", "check") and caller == SERVICE_PREFIX + call.service
     if call.via == "resource":
         speaks = is_service
-    elif call.via == "check":
+    elif call.via == "check" and not call.call_id:
+        # Others may ask about an agent's call, but only the agent may claim its id.
         speaks = is_service or org.may_ask_about(caller, actor, call.subject)
     else:
         speaks = actor == caller
