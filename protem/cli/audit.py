@@ -1,7 +1,9 @@
 """`protem audit`: search, export and verify the ledger, and check a delegation's evidence."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -193,8 +195,6 @@ def verify(
     data_dir: DataDir = None,
 ) -> None:
     """Verify the ledger here, without taking the server's word. Exits 1 if it is broken."""
-    from itertools import chain
-
     from protem.credentials.ledger import header_of, verify_exports
     from protem.domain import exports
 
@@ -252,7 +252,7 @@ def evidence(
     if output:
         files.save([file], output)
     if as_json:
-        print_json(verified)
+        print_json(json.loads(file))
         return
     say(f"Verified: signed by {verified.issuer} at {story.when(verified.at)}, and unchanged.")
     for line in story.tell(verified):

@@ -5,12 +5,12 @@ A set of records is an integer with a bit for each, the block's first record lef
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from hashlib import blake2b
 
 from protem.domain.chain import read
-from protem.domain.search import SEARCHED, Fields, Term, fields_of, term
+from protem.domain.search import SEARCHED, Term, fields_of, gist, term
 from protem.domain.text import to_ms
 
 SIZE = 16_384
@@ -74,12 +74,12 @@ class Builder:
 
     def __init__(self) -> None:
         self.minutes: Minutes = []
-        self._alike: defaultdict[Fields, list[int]] = defaultdict(list)
+        self._alike: defaultdict[bytes, list[int]] = defaultdict(list)
 
     def add(self, rows: Sequence[tuple[int, bytes]]) -> None:
         alike = self._alike
         for seq, stored in rows:
-            alike[fields_of(stored)].append(seq % SIZE)
+            alike[gist(stored)].append(seq % SIZE)
         self._note_minutes(rows)
 
     def _note_minutes(self, rows: Sequence[tuple[int, bytes]]) -> None:
@@ -96,16 +96,11 @@ class Builder:
 
     def terms(self, fields: Iterable[str] = SEARCHED) -> Iterator[tuple[int, bytes]]:
         """Each term's key, and its records packed."""
+        alike = [(fields_of(shared), offsets) for shared, offsets in self._alike.items()]
         for field in fields:
-            for found, offsets in self._by_term(field).items():
+            by_term: defaultdict[Term, list[int]] = defaultdict(list)
+            for values, offsets in alike:
+                if (value := getattr(values, field)) is not None:
+                    by_term[term(field, value)] += offsets
+            for found, offsets in by_term.items():
                 yield key_of(found), _pack(offsets)
-
-    def _by_term(self, field: str) -> Mapping[Term, list[int]]:
-        by_value: defaultdict[object, list[int]] = defaultdict(list)
-        for fields, offsets in self._alike.items():
-            by_value[getattr(fields, field)] += offsets
-        by_value.pop(None, None)
-        by_term: defaultdict[Term, list[int]] = defaultdict(list)
-        for value, offsets in by_value.items():
-            by_term[term(field, value)] += offsets
-        return by_term

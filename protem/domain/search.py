@@ -9,6 +9,7 @@ from protem.domain import authority, resources
 from protem.domain.chain import UNREADABLE
 from protem.domain.messages.audit import AuditFilter
 from protem.domain.organisation import Organisation
+from protem.domain.record import GENESIS
 from protem.domain.text import person_name
 
 Term = tuple[str, str | bool]
@@ -17,8 +18,8 @@ Clause = frozenset[Term]
 """A record fits a clause if it has any of its terms, and a search if it fits every clause."""
 
 
-class Fields(msgspec.Struct, rename="camel", frozen=True, gc=False):
-    """As much of a record as can be searched by. Busy ledgers repeat these, so it is hashable."""
+class Fields(msgspec.Struct, rename="camel", gc=False):
+    """As much of a record as can be searched by."""
 
     event: str | None = None
     by: str | None = None
@@ -38,11 +39,20 @@ SEARCHED: tuple[str, ...] = Fields.__struct_fields__
 
 _decode = msgspec.json.Decoder(Fields).decode
 _DAMAGED = Fields()
+_END_OF_GIST = -len(f'{GENESIS}"}}')
 
 
-def fields_of(stored: bytes) -> Fields:
+def gist(stored: bytes) -> bytes:
+    """A stored record less what is its alone: place and time before, the previous hash after.
+
+    A busy ledger repeats a few of these, and each need be decoded only once.
+    """
+    return stored[stored.find(b'"event"') : _END_OF_GIST]
+
+
+def fields_of(gist: bytes) -> Fields:
     try:
-        return _decode(stored)
+        return _decode(b'{%b"}' % gist)
     except UNREADABLE:
         return _DAMAGED
 

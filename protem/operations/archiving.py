@@ -15,7 +15,7 @@ from protem.domain.record import Record
 from protem.domain.text import rfc3339
 from protem.operations import audit, finding, keyring
 from protem.operations.context import Context
-from protem.operations.pacing import Pace
+from protem.operations.pacing import WHOLE_LEDGER, Pace
 from protem.store import records, terms
 from protem.store.records import Extent
 
@@ -136,7 +136,7 @@ async def _read_back(ctx: Context, segment: Extent, path: Path, progress: Progre
 
 
 async def _remove(ctx: Context, through: int, progress: Progress) -> None:
-    pace = Pace(ctx.store)
+    pace = Pace(ctx.store, WHOLE_LEDGER)
     first = await records.first_row(ctx.store)
     for low in range(first, through + 1, records.SLICE):
         high = min(low + records.SLICE - 1, through)

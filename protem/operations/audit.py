@@ -25,7 +25,7 @@ from protem.domain.search import Clause
 from protem.domain.text import rfc3339, to_datetime, to_ms
 from protem.operations import charting, finding, keyring
 from protem.operations.context import Caller, Context, View, require
-from protem.operations.pacing import Pace
+from protem.operations.pacing import SEARCHES, WHOLE_LEDGER, Pace
 from protem.store import records
 from protem.store.records import Extent
 
@@ -46,18 +46,18 @@ async def search(ctx: Context, caller: Caller, wanted: AuditSearch) -> AuditPage
     clauses = searching.clauses_of(org, wanted)
     if not (sees_all := org.sees_all(caller.name)):
         clauses.append(searching.concerning(org, caller.name))
-    may_see = finding.remembering(lambda fields: searching.may_see(org, caller.name, fields))
+    visible = finding.sieve(lambda fields: searching.may_see(org, caller.name, fields))
 
     found: list[Stored] = []
-    hidden, cursor = 0, None
+    hidden, cursor, pace = 0, None, Pace(ctx.store, SEARCHES)
     async for rows in finding.find(ctx.store, clauses, low, high, newest_first=True):
-        seen = [row for row in rows if sees_all or may_see(searching.fields_of(row[1]))]
+        seen = rows if sees_all else visible(rows)
         found += seen
         hidden += len(rows) - len(seen)
         if len(found) > wanted.limit or hidden > _MOST_HIDDEN:
             cursor = (found[wanted.limit - 1] if len(found) > wanted.limit else rows[-1])[0]
             break
-        await finding.give_way()
+        await pace.rest()
     return AuditPage(
         items=[AuditRecord.of(row) for row in found[: wanted.limit]],
         next=None if cursor is None else str(cursor),
@@ -172,11 +172,11 @@ async def _view_of_all(ctx: Context, caller: Caller) -> View:
 async def _signed_head(ctx: Context, extent: Extent) -> str:
     every = max(math.ceil((extent.size - extent.archived) / _MOST_MARKS), 1)
     places = range(extent.archived + every, extent.size, every)
-    marks = []
+    marks, pace = [], Pace(ctx.store, SEARCHES)
     for start in range(0, len(places), 128):
         for seq, _, hash in await records.at(ctx.store, places[start : start + 128]):
             marks.append((seq, hash[:_MARK_LENGTH].decode(errors="replace")))
-        await finding.give_way()
+        await pace.rest()
     head = Checkpoint(1, extent.size, extent.head, rfc3339((await ctx.view()).now), marks)
     return signed.sign(await ctx.keyring.issuer(ctx.store), head, signed.CHECKPOINT)
 
@@ -184,7 +184,7 @@ async def _signed_head(ctx: Context, extent: Extent) -> str:
 async def _paced(
     ctx: Context, extent: Extent, clauses: Sequence[Clause], low: int, high: int
 ) -> AsyncIterator[Sequence[Stored]]:
-    pace = Pace(ctx.store)
+    pace = Pace(ctx.store, WHOLE_LEDGER)
     async for rows in finding.find(ctx.store, clauses, low, high):
         await finding.refuse_if_archived_since(ctx.store, extent.archived)
         if ctx.changes.draining:

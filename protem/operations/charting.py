@@ -8,6 +8,7 @@ from protem.domain import blocks, search
 from protem.domain.blocks import Minutes
 from protem.domain.search import Clause
 from protem.operations import finding, indexing
+from protem.operations.pacing import SEARCHES, Pace
 from protem.store import terms
 from protem.store.database import Reader
 
@@ -30,7 +31,7 @@ async def count(
 async def _decisions(
     db: Reader, clauses: Sequence[Clause], low: int, high: int
 ) -> AsyncIterator[tuple[Minutes, bool, int]]:
-    keys = finding.keys_of(clauses)
+    keys, pace = finding.keys_of(clauses), Pace(db, SEARCHES)
     tail = await terms.first_unindexed(db) * blocks.SIZE
     for some in finding.in_groups(finding.blocks_of(low, min(high, tail - 1)), keys):
         fitting = await finding.narrow(db, {b: blocks.span(b, low, high) for b in some}, keys)
@@ -38,11 +39,11 @@ async def _decisions(
         for allow, key in _OUTCOMES.items():
             for block, bits in (await finding.narrow(db, fitting, [[key]])).items():
                 yield minutes.get(block, []), allow, bits
-        await finding.give_way()
+        await pace.rest()
 
     searched = {"allow", *(field for clause in clauses for field, _ in clause)}
     for block in finding.blocks_of(max(low, tail), high):
-        builder = await indexing.read_block(db, block, finding.give_way)
+        builder = await indexing.read_block(db, block, pace.rest)
         packed, bits = dict(builder.terms(searched)), blocks.span(block, low, high)
         for clause in keys:
             bits &= blocks.union(packed.get(key, b"") for key in clause)

@@ -24,6 +24,7 @@ from protem.domain.search import Clause, any_of
 from protem.domain.text import to_datetime
 from protem.operations import delegations, finding, keyring
 from protem.operations.context import Caller, Context
+from protem.operations.pacing import SEARCHES, Pace
 from protem.store import delegations as stored_delegations
 from protem.store import issuer, records
 
@@ -68,11 +69,11 @@ async def evidence(ctx: Context, caller: Caller, id: str) -> bytes:
             archived_through_seq=archived if d.ordinal <= archived else None,
         ),
     ).model_dump(mode="json", by_alias=True)
-    parts = {}
+    parts, pace = {}, Pace(ctx.store, SEARCHES)
     for count, (place, digest) in enumerate(signed.digests(document)):
         parts[place] = digest
         if count % 128 == 0:
-            await finding.give_way()
+            await pace.rest()
     document["signature"] = signed.sign(signer, parts)
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
@@ -81,7 +82,7 @@ async def _records(
     ctx: Context, d: Delegation, clauses: list[Clause], low: int, high: int, most: int
 ) -> list[AuditRecord]:
     """More than `most` of them only to show that there are more."""
-    found = []
+    found, pace = [], Pace(ctx.store, SEARCHES)
     async for rows in finding.find(
         ctx.store, [any_of("delegation_id", [d.id]), *clauses], low, high
     ):
@@ -92,7 +93,7 @@ async def _records(
             found.append(AuditRecord.of(row))
         if len(found) > most:
             break
-        await finding.give_way()
+        await pace.rest()
     return found
 
 

@@ -17,12 +17,10 @@ from protem.store.database import Reader
 _LOOKUPS_AT_ONCE = 64
 
 
-async def give_way() -> None:
-    await asyncio.sleep(0)
-
-
-def remembering(judge: Callable[[Fields], bool]) -> Callable[[Fields], bool]:
-    return lru_cache(maxsize=4096)(judge)
+def sieve(judge: Callable[[Fields], bool]) -> Callable[[Sequence[Stored]], list[Stored]]:
+    """Keeps the rows that `judge` passes. It judges records that are alike only once."""
+    passes = lru_cache(maxsize=4096)(lambda gist: judge(search.fields_of(gist)))
+    return lambda rows: [row for row in rows if passes(search.gist(row[1]))]
 
 
 async def bounds(db: Reader, wanted: AuditFilter, low: int, high: int) -> tuple[int, int]:
@@ -54,20 +52,20 @@ async def _next_readable(db: Reader, low: int, high: int) -> tuple[int, datetime
         if record := read(stored):
             return seq, datetime.fromisoformat(record.at)
         low = seq + 1
-        await give_way()
+        await asyncio.sleep(0)
     return None
 
 
 async def find(
     db: Reader, clauses: Sequence[Clause], low: int, high: int, *, newest_first: bool = False
 ) -> AsyncIterator[Sequence[Stored]]:
-    """The records that fit, a few at a time. Many a batch is empty: give way after each."""
+    """The records that fit, a few at a time. Many a batch is empty: rest after each."""
     if not clauses:
         async for rows in _read(db, low, high, newest_first):
             yield rows
         return
     searched = {field for clause in clauses for field, _ in clause}
-    fits = remembering(lambda fields: search.fits(fields, clauses, searched))
+    fitting = sieve(lambda fields: search.fits(fields, clauses, searched))
     tail = await terms.first_unindexed(db) * blocks.SIZE
     parts = [
         _look_up(db, clauses, low, min(high, tail - 1), newest_first),
@@ -76,7 +74,7 @@ async def find(
     for part in reversed(parts) if newest_first else parts:
         async for rows in part:
             # The index only says where to look. The record itself has the last word.
-            yield [row for row in rows if fits(search.fields_of(row[1])) and read(row[1])]
+            yield [row for row in fitting(rows) if read(row[1])]
 
 
 async def _read(

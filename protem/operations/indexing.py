@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from protem.domain import blocks
 from protem.operations.context import Context
-from protem.operations.pacing import Pace
+from protem.operations.pacing import INDEXING, Pace
 from protem.store import ledger, records, terms
 from protem.store.database import Database, Reader
 
@@ -29,7 +29,7 @@ async def keep_indexing(ctx: Context) -> None:
 
 async def catch_up(store: Database) -> None:
     """Index every full block. Any number of workers may do so at once, and die at any point."""
-    pace = Pace(store)
+    pace = Pace(store, INDEXING)
     while True:
         extent = await records.extent(store)
         block = max(await terms.first_unindexed(store), (extent.archived + 1) // blocks.SIZE)

@@ -2,24 +2,34 @@
 
 import asyncio
 import time
-from typing import ClassVar
+from dataclasses import dataclass
 
 from protem.store import ledger
 from protem.store.database import Reader
 
-# While calls come in, work rests for this many times as long as it ran.
-_REST = 3
-_BUSY_FOR_SECONDS = 0.02
+_BUSY_FOR_SECONDS = 0.05
 # A turn that seems longer was spent waiting, for the database or for a slow reader.
-_LONGEST_TURN_SECONDS = 0.01
+_LONGEST_TURN_SECONDS = 0.025
+
+
+@dataclass
+class Lane:
+    """Work of one kind. Ten exports at once take no more from calls than one does."""
+
+    rest: float
+    """While calls come in, it rests for this many times as long as it ran."""
+    next_turn: float = 0
+
+
+SEARCHES = Lane(rest=1)
+WHOLE_LEDGER = Lane(rest=3)
+# Apart, because behind an export it would fall behind the ledger.
+INDEXING = Lane(rest=3)
 
 
 class Pace:
-    # Shared, so that ten exports at once take no more from calls than one does.
-    _next_turn: ClassVar[float] = 0
-
-    def __init__(self, db: Reader) -> None:
-        self._db = db
+    def __init__(self, db: Reader, lane: Lane) -> None:
+        self._db, self._lane = db, lane
         self._seq: int | None = None
         self._busy_until = 0.0
         self._began = time.monotonic()
@@ -31,9 +41,9 @@ class Pace:
             self._busy_until = now + _BUSY_FOR_SECONDS
         self._seq = seq
         if now < self._busy_until:
-            turn = min(now - self._began, _LONGEST_TURN_SECONDS)
-            Pace._next_turn = max(now, Pace._next_turn + turn) + _REST * turn
-            await asyncio.sleep(Pace._next_turn - now)
+            lane, turn = self._lane, min(now - self._began, _LONGEST_TURN_SECONDS)
+            lane.next_turn = max(now, lane.next_turn + turn) + lane.rest * turn
+            await asyncio.sleep(lane.next_turn - now)
         else:
             await asyncio.sleep(0)
         self._began = time.monotonic()

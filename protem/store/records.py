@@ -54,6 +54,7 @@ _EXTENT = Query(
         ),
     )
 )
+# Without `+ 0` the database would walk every delegation from the oldest, and ignore the indexes.
 _FIRST_IN_EFFECT = Query(
     select(func.min(delegations.c.ordinal + 0)).where(
         or_(delegations.IS_OPEN, delegations.c.due_at > bindparam("now"))

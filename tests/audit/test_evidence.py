@@ -6,10 +6,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from protem.credentials.errors import CredentialError
 from protem.credentials.evidence import verify_evidence
@@ -19,6 +17,7 @@ from protem.operations import evidence
 from tests.audit.site import decision
 from tests.support.api import ok, refusal
 from tests.support.cast import AUDITOR, DELETE, ETHAN, MAYA, OTHER, SPONSOR2, TRIAGE
+from tests.support.stack import Up
 from tests.support.waiting import eventually
 
 
@@ -106,31 +105,27 @@ def test_a_holds_evidence_has_the_request_that_was_held(up, task):
     assert up.tokens[TRIAGE].encode() not in file
 
 
-def test_a_delegation_keeps_its_history_after_temporal_has_dropped_its_workflow(up, task):
-    d = up.grant(task, maxUses=1)
-    assert up.authz(task).status_code == 200
-
-    async def drop():
+def test_a_delegation_keeps_its_history_after_temporal_has_dropped_its_workflow(tmp_path, task):
+    async def describe(up, d):
         client = await Client.connect(up.access.temporal)
-        workflow = client.get_workflow_handle(d["workflowId"])
-        await asyncio.wait([asyncio.ensure_future(workflow.result())])
-        execution = WorkflowExecution(workflow_id=d["workflowId"])
-        await client.workflow_service.delete_workflow_execution(
-            DeleteWorkflowExecutionRequest(namespace="default", workflow_execution=execution)
-        )
-        while True:
-            try:
-                await workflow.describe()
-            except RPCError as error:
-                return error.status
-            await asyncio.sleep(0.2)
+        await client.get_workflow_handle(d["workflowId"]).describe()
 
-    assert asyncio.run(drop()) == RPCStatusCode.NOT_FOUND
-    assert up.show(d)["endReason"] == "used_up"
-    told = verified(up, fetch(up, d))
-    assert [r.event for r in told.history] == ["requested", "vote", "approved", "expired"]
-    assert len(told.uses) == 1
-    assert len(ok(up.get(AUDITOR, "/v1/audit", delegationId=d["id"]))["items"]) == 5
+    with Up(tmp_path) as up:
+        d = up.grant(task, maxUses=1)
+        assert up.authz(task).status_code == 200
+        eventually(lambda: up.sql("SELECT behind_since FROM delegations") == [(None,)])
+        up.up.stop()
+        [temporal_db] = up.data_dir.rglob("temporal.db")
+        temporal_db.unlink()
+        up.start()
+        with pytest.raises(RPCError, match="not found"):
+            asyncio.run(describe(up, d))
+
+        assert up.show(d)["endReason"] == "used_up"
+        told = verified(up, fetch(up, d))
+        assert [r.event for r in told.history] == ["requested", "vote", "approved", "expired"]
+        assert len(told.uses) == 1
+        assert len(ok(up.get(AUDITOR, "/v1/audit", delegationId=d["id"]))["items"]) == 5
 
 
 async def used(site, times):
