@@ -84,6 +84,7 @@ def transfers(up: Up, agent: Agent, mock: Mock, mib: int) -> None:
         to.reply(body=None)
         for _ in range(mib):
             to.piece(piece)
+        to.piece(b"")
 
     def download() -> int:
         mock.answer, size = pour, 0

@@ -51,6 +51,18 @@ def test_compressed_and_empty_answers_pass_as_they_are(agent, mock):
     assert agent.outcomes() == [(None, status) for status in (200, 200, 200, 204, 304)]
 
 
+def test_a_chunked_answer_arrives_whole(agent, mock):
+    def in_pieces(to):
+        to.reply(body=None)
+        for piece in (b"one", b"two" * 100_000, b""):
+            to.piece(piece)
+
+    agent.grant()
+    mock.answer = in_pieces
+    assert agent.call().content == b"one" + b"two" * 100_000
+    assert agent.outcomes() == [(None, 200)]
+
+
 def test_a_failing_upstream_is_a_502_and_is_not_asked_twice(agent, mock):
     def babble(to):
         to.wfile.write(f"{SECRET}\r\n\r\n".encode())

@@ -11,6 +11,7 @@ from tests.proxy.mock import SECRET, Agent, status_on
 from tests.support.api import ok, refusal, verdict
 from tests.support.cast import AUDITOR, ETHAN, MAYA, OTHER, SPONSOR2, SRE, TRIAGE
 from tests.support.programs import need
+from tests.support.snippets import blocks
 from tests.support.waiting import eventually
 
 SCALE = "/proxy/scale_deployment/deployments/web/scale"
@@ -64,6 +65,20 @@ def test_the_queue_is_listed_approved_and_denied_with_curl(up, task):
     secret = sample.secret_file(up.data_dir, "scale_deployment").read_text()
     calls = ok(httpx2.get(url, headers={"Authorization": f"Bearer {secret}"}, trust_env=False))
     assert [call for call in calls if call["task"] == task] == [done]
+
+
+def test_the_manuals_example_works(up):
+    call, answer = (
+        block.replace("localhost:9191", up.url).replace(".protem", str(up.data_dir))
+        for block in blocks("docs/proxy.md", "sh")
+    )
+    need("curl"), need("jq")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["bash"], env=up.env | {"no_proxy": "*"}, **pipes) as shell:
+        print(call, file=shell.stdin, flush=True)
+        eventually(lambda: Agent(up, "INC-42").holds(status="pending"))
+        printed, _ = shell.communicate(answer)
+    assert '{"deployment":"web","replicas":3,' in printed
 
 
 def test_a_denied_call_is_not_forwarded_or_held_again_at_once(agent, mock):

@@ -13,6 +13,7 @@ from protem.api.authz import CallHeaders, Headers
 from protem.domain import arguments
 from protem.domain.access import Call
 from protem.domain.errors import Malformed
+from protem.domain.http_arguments import digest_as_read
 from protem.domain.organisation import Service
 from protem.proxy.http import headers
 from protem.proxy.http.connection import Connection
@@ -24,7 +25,7 @@ _ONCE = (
     *(authz.CALL_ID, _REASON, _TYPE, b"transfer-encoding"),
 )
 
-_JSON = re.compile(rb"application/([^;,\s]+\+)?json")
+_JSON = b"application/json"
 # What a client sends when its user named no type, as curl does.
 _UNLABELLED = (b"", b"application/x-www-form-urlencoded")
 _OTHER_CHARSET = re.compile(rb'charset(?!="?(utf-8|us-ascii)"?\s*(;|$))')
@@ -50,8 +51,8 @@ class Request:
         return b",".join(v for n, v in self.headers if headers.as_read(n) == name).lower()
 
     @property
-    def _media_type(self) -> bytes:
-        return self._values(_TYPE).partition(b";")[0].strip()
+    def _is_unlabelled(self) -> bool:
+        return self._values(_TYPE).partition(b";")[0].strip() in _UNLABELLED
 
     @property
     def is_encoded(self) -> bool:
@@ -63,26 +64,21 @@ class Request:
 
     def args_digest(self, limit: int) -> str | None:
         """What a grant may be bound to. None if the upstream could read other arguments."""
-        body, media_type = self.connection.buffered, self._media_type
+        body = self.connection.buffered
         if not self.connection.is_whole or len(body) > limit or self.is_encoded:
             return None
-        found = arguments.of_request(self.query, body)
-        if self._has_members(found):
-            same = media_type in _UNLABELLED or _JSON.fullmatch(media_type)
-        else:
-            # The boundary, which no grant names, says where the parts of the same bytes begin.
-            same = not (body and media_type.startswith(b"multipart/"))
-        return arguments.digest(found) if same else None
-
-    def _has_members(self, found: dict[str, object]) -> bool:
-        return bool(self.connection.buffered) and found.keys().isdisjoint(("$body", "$bodyBase64"))
+        # If this digest lets the call through, `label_json` makes that label true.
+        label = _JSON if self._is_unlabelled else self._values(_TYPE)
+        return digest_as_read(self.query, body, label.decode("latin-1"), "")
 
     def label_json(self) -> None:
         """Arguments that were approved as JSON must not be read as a form, or passed over."""
         body = self.connection.buffered
-        if self._media_type in _UNLABELLED and self._has_members(arguments.of_request("", body)):
+        if not (body and self._is_unlabelled):
+            return
+        if arguments.of_request("", body).keys().isdisjoint(("$body", "$bodyBase64")):
             others = [pair for pair in self.headers if headers.as_read(pair[0]) != _TYPE]
-            self.headers = [*others, (_TYPE, b"application/json")]
+            self.headers = [*others, (_TYPE, _JSON)]
 
     def bytes_digest(self) -> str:
         """Stands for a held request that has no `args_digest`."""
