@@ -1,6 +1,7 @@
 """A `ToolNode` whose calls are saved one by one, so that a pause repeats none of the others."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall
@@ -11,15 +12,18 @@ from langgraph.types import Command
 
 
 def one_task_a_call(node: ToolNode, messages_key: str) -> Runnable[Any, Any]:
+    # The name is part of a task's id, which must not depend on `invoke` or `ainvoke`.
+    as_task: Callable[[Callable[[ToolCall], Any]], Callable[[ToolCall], Any]] = task(name="call")
+
     def calls_in(state: Any) -> list[ToolCall]:
         messages = state[messages_key] if isinstance(state, dict) else getattr(state, messages_key)
         return next(m.tool_calls for m in reversed(messages) if isinstance(m, AIMessage))
 
-    @task(name="call")
+    @as_task
     def call(tool_call: ToolCall) -> Any:
         return node.invoke([tool_call])
 
-    @task(name="call")
+    @as_task
     async def acall(tool_call: ToolCall) -> Any:
         return await node.ainvoke([tool_call])
 
@@ -28,7 +32,7 @@ def one_task_a_call(node: ToolNode, messages_key: str) -> Runnable[Any, Any]:
         return _updates([one.result() for one in running])
 
     async def arun(state: Any) -> list[Command[Any]]:
-        running: list[Any] = [acall(tool_call) for tool_call in calls_in(state)]
+        running = [acall(tool_call) for tool_call in calls_in(state)]
         outputs = await asyncio.gather(*running, return_exceptions=True)
         for output in outputs:
             if isinstance(output, BaseException):

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
-    ERROR,
-    INTERRUPT,
     WRITES_IDX_MAP,
     BaseCheckpointSaver,
     CheckpointTuple,
 )
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Interrupt
 

@@ -140,7 +140,7 @@ class Turns:
         self.seconds = seconds
 
     def _key(self, thread: str, run: RunControl) -> Hashable:
-        return self.client._wire.authorization, self.graph, thread, run
+        return self.client._wire.token, self.graph, thread, run
 
     @contextmanager
     def join(self, thread: str, run: RunControl) -> Iterator[Turn]:

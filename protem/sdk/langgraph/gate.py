@@ -171,7 +171,8 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
             )
         # A call that is not gated joins too, or the thread could be resumed while it runs.
         with self.turns.join(place.thread, _run()) as turn:
-            passage = rule and _Passage(request, place, turn, self._question(request, rule, place))
+            question = None if rule is None else self._question(request, rule, place)
+            passage = None if question is None else _Passage(request, place, turn, question)
             try:
                 yield passage
             except GraphBubbleUp:
