@@ -19,7 +19,7 @@ http:
         # Each header that matches is removed from the request, then set if Protem's answer has it.
         # That strips the agent's token, its own claims however they are spelled, and the headers
         # that make some frameworks serve another method or path than was checked.
-        authResponseHeadersRegex: (?i)palonexus|protem|^x_|override$|^(authorization|forwarded|upgrade|x-http-method|x-original-url|x-rewrite-url)$
+        authResponseHeadersRegex: (?i)palonexus|protem|_|override$|^(authorization|forwarded|upgrade|x-http-method|x-original-url|x-rewrite-url)$
 
   services:
     guarded:

@@ -90,7 +90,8 @@ def test_forged_headers_never_reach_the_service(gateway, up, task, reached):
         *("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"),
         *("X-Original-URL", "X-Rewrite-URL", "Forwarded"),
     ]
-    spellings = [*names, *(name.replace("-", "_") for name in names), "X-Palonexus_Actor"]
+    mixed = ["X-Palonexus_Actor", "X-Original_URL", "X-Forwarded_Uri"]
+    spellings = [*names, *(name.replace("-", "_") for name in names), *mixed]
     forged = [f"{name}: forged" for name in spellings]
     dropped = "Connection: X-Palonexus-Actor, X-Palonexus-Subject"
 

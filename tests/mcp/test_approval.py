@@ -4,14 +4,11 @@ import asyncio
 
 import mcp_types as types
 import pytest
-from fastmcp import Client as FastClient
-from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command
 
 from tests.mcp.clients import approve, call, connect, requests_of, said, times_closed, until
+from tests.support import snippets
 from tests.support.api import ok
 from tests.support.cast import MAYA, TRIAGE
 
@@ -118,25 +115,22 @@ class Scripted(GenericFakeChatModel):
 
 @pytest.mark.filterwarnings("ignore:`langchain.mcp` is in beta")
 async def test_a_langchain_agent_pauses_and_resumes(unheld, task):
-    from langchain.mcp import MCPAdapter
-
     def closing(id):
         return AIMessage("", tool_calls=[{"name": "close_ticket", "args": {"id": task}, "id": id}])
 
-    model = Scripted(messages=iter([closing("1"), closing("2"), AIMessage("Closed.")]))
-    client = FastClient(f"{unheld.url}/mcp/tickets-mcp", auth=unheld.tokens[TRIAGE])
-    config = {"configurable": {"thread_id": task}}
-    accept = Command(resume={"responses": {"approval": {"action": "accept"}}})
-    async with MCPAdapter(client) as adapter:
-        agent = create_agent(model, await adapter.list_tools(), checkpointer=InMemorySaver())
-        paused = await agent.ainvoke({"messages": [("user", "Close it")]}, config)
-        [asked] = paused["__interrupt__"][0].value["requests"]
+    links = []
 
-        unapproved = await agent.ainvoke(accept, config)
-        assert asked["url"] in unapproved["messages"][2].text
+    def resume_unapproved_then_approved(link):
         assert times_closed(unheld, task) == 0
+        if links:
+            approve(unheld, link.rpartition("/")[2])
+        links.append(link)
 
-        approve(unheld, asked["url"].rpartition("/")[2])
-        done = await agent.ainvoke(accept, config)
-    assert [m.status for m in done["messages"] if m.type == "tool"] == ["error", "success"]
+    model = Scripted(messages=iter([closing("1"), closing("2"), AIMessage("Closed.")]))
+    close_it = snippets.run("docs/mcp.md", "MCPAdapter")["close_it"]
+    url, token = f"{unheld.url}/mcp/tickets-mcp", unheld.tokens[TRIAGE]
+    messages = await close_it(url, token, model, resume_unapproved_then_approved)
+    refused, ran = (message for message in messages if message.type == "tool")
+    assert (refused.status, ran.status) == ("error", "success")
+    assert links[0] in refused.text
     assert times_closed(unheld, task) == 1

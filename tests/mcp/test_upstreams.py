@@ -17,10 +17,12 @@ from protem.local.tether import Tethered
 from tests.mcp.clients import call, connect, post, reply, said, tool_call, until
 from tests.support.api import ok
 from tests.support.cast import ETHAN, OTHER, TRIAGE
+from tests.support.programs import need
 from tests.support.waiting import eventually
 
 COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("upstream.py"))]
 KEY = "k-3f9a1c"
+FREE = {"free": True}
 GATED = {"scope": "deployments:write", "scenario": "devops-incident"}
 
 
@@ -30,7 +32,7 @@ def is_listening(port):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    state = subprocess.run([need("ps"), "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
     return state.strip()[:1] not in (b"", b"Z")
 
 
@@ -48,8 +50,7 @@ def url():
 
 def add(api, name, **upstream):
     file = api.organisation()
-    free = dict.fromkeys(("witness", "complain"), {"free": True})  # noqa: RUF024
-    actions = free | {"linger": GATED, "hang": GATED}
+    actions = {"witness": FREE, "complain": FREE, "linger": GATED, "hang": GATED}
     service = {"enforcedBy": "proxy", "protocol": "mcp", "upstream": upstream, "actions": actions}
     file["services"][name] = service
     for agent in (TRIAGE, OTHER):
@@ -126,7 +127,15 @@ def test_each_agent_keeps_a_process_of_its_own_until_it_dies_or_the_file_changes
     eventually(lambda: not is_running(second))
 
 
-async def test_a_revoke_cuts_a_running_call(protem, task, tmp_path):
+def test_an_older_upstream_gets_a_new_session_for_each_call(protem, task, url):
+    add(protem, "remote", url=url.replace("/mcp", "/older"))
+    calls = [witness(protem, task, "remote", who)["headers"] for who in (TRIAGE, OTHER, TRIAGE)]
+    assert len({headers["mcp-session-id"] for headers in calls}) == 3
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/older"])
+async def test_a_revoke_cuts_a_running_call(protem, task, tmp_path, url, path):
+    add(protem, "remote", url=url.replace("/mcp", path))
     d, marker, heard = grant(protem, task, "remote", "linger", maxUses=1), tmp_path / "marker", []
 
     async def note(progress, total, message):
@@ -146,6 +155,14 @@ def test_an_expiry_cuts_a_command_that_will_not_stop(protem, task, tmp_path):
     result = call(protem, task, "hang", {"marker": str(tmp_path / "marker")}, "local")
     assert "cut while it ran (expired)" in result["content"][0]["text"]
     eventually(lambda: not is_running(pid))
+
+
+def test_a_call_that_falls_silent_times_out(protem, task, tmp_path):
+    impatient = protem.replica(upstream_timeout_seconds=1)
+    grant(protem, task, "remote", "linger")
+    result = call(impatient, task, "linger", {"marker": str(tmp_path / "marker")}, "remote")
+    assert "did not answer in time" in result["content"][0]["text"]
+    impatient.process.kill()
 
 
 def test_no_command_outlives_protem(protem, task, tmp_path):

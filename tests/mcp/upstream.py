@@ -8,10 +8,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.shared.exceptions import MCPError
+from starlette.responses import Response
 
 server = MCPServer("witness", log_level="WARNING")
+
+
+def note(marker, state):
+    Path(marker).write_text(str(state))
 
 
 @server.tool()
@@ -29,18 +35,18 @@ async def witness(ctx: Context) -> dict[str, Any]:
 async def linger(marker: str, ctx: Context) -> str:
     """Runs until it is cancelled."""
     try:
-        Path(marker).write_text("started")
+        note(marker, "started")
         await ctx.report_progress(0, 10, "lingering")
         await asyncio.Future()
     finally:
-        Path(marker).write_text("stopped")
+        note(marker, "stopped")
 
 
 @server.tool()
 async def hang(marker: str) -> str:
     """Heeds neither a cancellation, nor a closed input, nor SIGTERM."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    Path(marker).write_text(str(os.getpid()))
+    note(marker, os.getpid())
     time.sleep(200)  # noqa: ASYNC251
 
 
@@ -49,8 +55,23 @@ async def complain(ctx: Context) -> str:
     raise MCPError(-32000, f"bad key {ctx.request_context.request.headers['x-api-key']}")
 
 
+def also_as_an_older_server(app):
+    """At /older it does not know the 2026 revision, and so keeps sessions."""
+
+    async def route(scope, receive, send):
+        if scope.get("path") != "/older":
+            await app(scope, receive, send)
+        elif dict(scope["headers"]).get(b"mcp-protocol-version", b"").startswith(b"2026"):
+            await Response(status_code=400)(scope, receive, send)
+        else:
+            await app({**scope, "path": "/mcp"}, receive, send)
+
+    return route
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        server.run("streamable-http", port=int(sys.argv[1]))
+        app = also_as_an_older_server(server.streamable_http_app())
+        uvicorn.run(app, port=int(sys.argv[1]), log_level="warning", timeout_graceful_shutdown=1)
     else:
         server.run()
