@@ -55,7 +55,7 @@ def _key_in(path: Path) -> SigningKey:
 
 
 def _refuse_mounted(live: Path) -> None:
-    if live.is_symlink() or live.is_mount() or not os.access(live.parent, os.W_OK):
+    if live.is_symlink() or os.path.ismount(live) or not os.access(live.parent, os.W_OK):
         raise Invalid(
             "key_is_mounted",
             f"{live} is a link, a mount or in a read-only folder, so it is not replaced here. "

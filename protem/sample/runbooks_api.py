@@ -8,8 +8,7 @@ from fastapi import Depends, FastAPI, HTTPException
 from fastapi.responses import PlainTextResponse
 
 from protem import AsyncClient, ResourceGate
-from protem.domain.errors import Unavailable
-from protem.local import access
+from protem.sample.secret import local_access
 
 SERVICE = "runbooks-api"
 
@@ -40,21 +39,15 @@ RUNBOOKS = {
 
 @asynccontextmanager
 async def app(data_dir: Path) -> AsyncIterator[FastAPI]:
-    local = access.read(data_dir)
-    token = local and local.tokens.get(f"service:{SERVICE}")
-    if not (local and token):
-        raise Unavailable(
-            "sample_not_installed", f"{data_dir} has no token for {SERVICE}. Use --sample."
-        )
-    async with AsyncClient(local.url, token) as client:
+    async with AsyncClient(*local_access(data_dir, f"service:{SERVICE}")) as client:
         gate = ResourceGate(SERVICE, client, ticket_source="incy")
         service = FastAPI(openapi_url=None, dependencies=[Depends(gate)])
 
-        @service.get("/runbooks/{name}")
-        async def read_runbook(name: str) -> PlainTextResponse:
+        @service.get("/runbooks/{name}", response_class=PlainTextResponse)
+        async def read_runbook(name: str) -> str:
             if name not in RUNBOOKS:
                 known = f"There is no such runbook. There are: {', '.join(RUNBOOKS)}."
                 raise HTTPException(404, {"code": "not_found", "message": known})
-            return PlainTextResponse(RUNBOOKS[name], media_type="text/markdown")
+            return RUNBOOKS[name]
 
         yield service

@@ -70,7 +70,9 @@ def _stated_in(response: httpx2.Response) -> ProtemError | None:
         problem, status = _Failure.model_validate_json(response.content).error, response.status_code
     except ValidationError:
         return None
-    if 'error="needs_approval"' in response.headers.get("www-authenticate", ""):
+    # The proxy answers 403 to a held call that a person denied, or left unanswered.
+    hold_ended = response.headers.get("x-palonexus-deny-reason") in _BY_REASON
+    if hold_ended or 'error="needs_approval"' in response.headers.get("www-authenticate", ""):
         return refusal(problem.code, problem.message, needs_approval=True)
     if status == TooMany.status:
         after = response.headers.get("retry-after", "")

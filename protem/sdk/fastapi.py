@@ -1,6 +1,6 @@
 """The resource gate as a FastAPI dependency."""
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
 
 from protem.sdk.client import AsyncClient
@@ -24,7 +24,9 @@ class ResourceGate:
         self._gate = AsyncGate(service, client, ticket_source=ticket_source)
         self._max_body_bytes = max_body_bytes
 
-    async def __call__(self, request: Request) -> Admission:
+    async def __call__(self, request: Request, response: Response) -> Admission:
+        # With no `Authorization` in the request, a shared cache would take the answer for public.
+        response.headers["Cache-Control"] = "no-store"
         return await self.admit(request)
 
     async def admit(

@@ -7,11 +7,12 @@ import pytest
 
 from protem import SigningKey
 from protem.credentials.credential import verify_offline
+from protem.credentials.evidence import verify_evidence
 from protem.sample.runbook_tool import read_runbook
 from tests.credentials.samples import header_of
 from tests.sdk.support import Holder
-from tests.support.api import new_task
-from tests.support.cast import OPERATOR
+from tests.support.api import new_task, ok
+from tests.support.cast import AUDITOR, OPERATOR
 from tests.support.stack import Cluster
 
 
@@ -58,6 +59,16 @@ def test_running_processes_take_up_the_new_key_and_older_credentials_still_pass(
     document = cluster.http.get("/.well-known/did.json").json()
     verify_offline(older.vc, document, cluster.http.get("/status/0").text, time.time_ns() // 10**6)
     assert all('"d"' not in jwk for (jwk,) in cluster.sql("SELECT public_jwk FROM issuer_keys"))
+
+
+def test_an_older_checkpoint_and_older_evidence_still_verify(cluster, task):
+    grant = cluster.grant(task)
+    checkpoint = ok(cluster.get(AUDITOR, "/v1/audit/checkpoint"))["checkpoint"]
+    evidence = cluster.get(AUDITOR, f"/v1/delegations/{grant['id']}/evidence").content
+    rotate(cluster)
+    assert ok(cluster.post(AUDITOR, "/v1/audit/verify", checkpoint=checkpoint))["ok"] is True
+    document = cluster.http.get("/.well-known/did.json").json()
+    assert verify_evidence(evidence, document).delegation.id == grant["id"]
 
 
 def test_a_rotation_that_died_after_publishing_leaves_the_old_key_signing_and_is_finished(

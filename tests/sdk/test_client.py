@@ -149,6 +149,16 @@ def test_an_operator_leaving_a_task_does_not_end_other_peoples_grants(up, task):
     assert up.show(asked)["status"] == "pending"
 
 
+async def test_a_held_call_that_a_person_denies_is_denied(up, task):
+    maya = AsyncClient(up.url, up.tokens[MAYA])
+    async with AsyncClient(up.url, up.tokens[TRIAGE]).task(task).proxy("scale_deployment") as http:
+        call = asyncio.create_task(http.post("/deployments/web/scale", json={"replicas": 3}))
+        held = await asyncio.to_thread(eventually, lambda: client(up).list(task=task).items)
+        await maya.deny(held[0].id)
+        with pytest.raises(Denied):
+            protem.raise_for_refusal(await call)
+
+
 def test_lists_page_and_cascade(up, task):
     ids = [up.pending(task, resource=f"deployments-api:/deployments/{n}")["id"] for n in "abc"]
     operator = client(up, OPERATOR)

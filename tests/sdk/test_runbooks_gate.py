@@ -74,6 +74,12 @@ def test_through_the_proxy_one_read_is_one_use(up, task):
         read_runbook(holder.context, "cache-flush", via)
 
 
+def test_no_cache_may_keep_a_challenge_or_a_runbook(up, task):
+    holder = Holder(up, task)
+    answers = [(r.status_code, r.headers["cache-control"]) for r in (holder.get(), holder.read())]
+    assert answers == [(401, "no-store"), (200, "no-store")]
+
+
 def test_a_grant_and_a_token_are_not_enough_without_the_proof(up, task):
     holder = Holder(up, task)
     headers = up.authz_headers(task, **RUNBOOK) | {"Agent-Credential": holder.vc}

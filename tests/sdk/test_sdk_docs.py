@@ -37,4 +37,4 @@ def test_the_gate_examples_run(beside_the_data, up, task, monkeypatch, capsys):
 
     assert page["handle"]("GET", PATH, {}, b"", b"")[0] == 401
     served = page["handle"]("GET", PATH, holder.answer(), b"", b"")
-    assert served == (200, {}, {"resource": holder.grant["resource"]})
+    assert served == (200, {"Cache-Control": "no-store"}, {"resource": holder.grant["resource"]})
