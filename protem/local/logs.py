@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import traceback
 
@@ -75,6 +74,4 @@ def configure(settings: Settings) -> None:
     handler.addFilter(_OnceASecond())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
-    # On import FastMCP would add a handler of its own, which prints exceptions whole.
-    os.environ["FASTMCP_LOG_ENABLED"] = "false"
     logging.getLogger("protem").setLevel(settings.log_level.upper())

@@ -26,7 +26,7 @@ _ATTRIBUTES = (
 
 class _Scrubbing(SpanExporter):
     def __init__(self) -> None:
-        self._otlp = OTLPSpanExporter()
+        self._otlp: SpanExporter = OTLPSpanExporter()
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         ours = (s for s in spans if getattr(s.instrumentation_scope, "name", None) in _SCOPES)

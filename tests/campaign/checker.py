@@ -55,7 +55,7 @@ def check(history):
         for e in history.exchanges
         if e.status and e.status >= 500 and e.status != 503
     ]
-    return found
+    return found + [Violation(ERRORS, detail) for detail in history.bad_exits]
 
 
 def _ms(text):

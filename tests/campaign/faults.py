@@ -71,8 +71,9 @@ class PostgreSQL(Part):
 class Protem(Part):
     """A replica or a worker. On SQLite it is the one that writes to the disk."""
 
-    def __init__(self, process, *, writes):
+    def __init__(self, process, bad_exits, *, writes):
         super().__init__(process)
+        self.bad_exits = bad_exits
         self.kinds = ("kill", "freeze", "freeze", "terminate", *["fill_disk"] * writes)
 
     def pids(self):
@@ -95,8 +96,8 @@ class Protem(Part):
         eventually(is_up, 180, every=0.1)
 
     def terminate(self, seconds):
-        status = self.thing.stop()
-        assert status == 0, f"SIGTERM gave exit status {status}. See {self.thing.log}"
+        if status := self.thing.stop():
+            self.bad_exits.append(f"{self.thing.log.name}: exit status {status} on SIGTERM")
         self.start()
 
     def fill_disk(self, seconds):

@@ -38,6 +38,7 @@ class History:
     """Each delegation's (status, uses) in the end."""
     stranded: dict = field(default_factory=dict)
     """What was still wrong with a delegation once everything had had time to recover."""
+    bad_exits: list = field(default_factory=list)
     secrets: list = field(default_factory=list)
     texts: dict = field(default_factory=dict)
     """Workflow histories and logs by name, none of which may hold one of the `secrets`."""

@@ -17,6 +17,7 @@ from tests.campaign.load import ARGUMENT, REASON, Load
 from tests.support.postgres import Postgres
 from tests.support.programs import need
 from tests.support.stack import Cluster
+from tests.support.waiting import eventually
 
 _STORIES_AT_ONCE = 8
 _RECOVERY_SECONDS = 120
@@ -58,7 +59,9 @@ class Campaign:
         self.replicas = [cluster, cluster.replica()]
         processes = {"api-1": cluster.server, "api-2": self.replicas[1].process}
         processes |= {"worker-1": cluster.worker, "worker-2": worker}
-        self.parts |= {name: faults.Protem(p, writes=not url) for name, p in processes.items()}
+        for name, process in processes.items():
+            self.parts[name] = faults.Protem(process, self.history.bad_exits, writes=not url)
+        eventually(lambda: "Working for" in worker.output(), 120)
         self.history.secrets = [REASON, ARGUMENT, *cluster.tokens.values()]
 
     async def _drive(self, planned, revocations):

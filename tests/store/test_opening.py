@@ -15,6 +15,7 @@ from protem.store import ledger, schema
 from protem.store.database import Query
 from protem.store.opening import migrate, open_database
 from tests.store.peer import append, peer
+from tests.support.postgres import Postgres
 
 
 async def refusal_of(opening):
@@ -94,6 +95,15 @@ async def test_postgresql_that_may_lose_a_commit_is_refused(postgres, setting, c
     # Each new connection is checked too.
     assert (await refusal_of(append(running, "T"))).status == 503
     await running.close()
+
+
+async def test_postgresql_without_fsync_is_refused(tmp_path):
+    with Postgres(tmp_path) as server:
+        url = server.create_database()
+        await run_as_owner(url, "ALTER SYSTEM SET fsync = off")
+        server.stop()
+        server.start()
+        assert "fsync off" in (await refusal_of(migrate(url))).message
 
 
 async def test_a_user_who_may_not_create_tables_is_told_so(postgres):
