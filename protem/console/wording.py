@@ -8,12 +8,13 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from protem.domain.resources import encode_path, is_glob
-from protem.domain.text import rfc3339, to_datetime, visible
+from protem.domain.text import rfc3339, visible
+from protem.domain.wording import counted, duration, utc
 
 _SPELLED_OUT = re.compile(r"(?:⟨U\+[0-9A-F]+⟩)+")
-_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 # Indenting deep JSON makes it many times longer.
 _LONGEST_INDENTED = 4096
+_PHONE_LINE = 34
 
 
 def foreign(text: str, keep_newlines: bool = False) -> Markup:
@@ -22,24 +23,23 @@ def foreign(text: str, keep_newlines: bool = False) -> Markup:
     return Markup("<bdi>{}</bdi>").format(Markup(_SPELLED_OUT.sub(r"<mark>\g<0></mark>", safe)))
 
 
-def editable(resource: str) -> str:
+def resource(name: str) -> Markup:
+    """One that is too long for a phone's line breaks before a slash, if it can."""
+    shown = foreign(name)
+    if len(name) > _PHONE_LINE:
+        shown = Markup(re.sub("(?<!<)/", "<wbr>/", shown))
+    return Markup("<code>{}</code>").format(shown)
+
+
+def editable(name: str) -> str:
     """A field can mark nothing, so a resource with invisible characters is percent-encoded."""
-    return resource if visible(resource) == resource else encode_path(resource)
+    return name if visible(name) == name else encode_path(name)
 
 
 def indented(canonical: str) -> str:
     if len(canonical) > _LONGEST_INDENTED:
         return canonical
     return json.dumps(json.loads(canonical), indent=2, ensure_ascii=False)
-
-
-def duration(seconds: int) -> str:
-    parts = []
-    for unit, length in _UNITS:
-        count, seconds = divmod(seconds, length)
-        if count:
-            parts.append(f"{count}\N{NO-BREAK SPACE}{unit}")
-    return " ".join(parts) or "0\N{NO-BREAK SPACE}s"
 
 
 def roughly(ms: int) -> str:
@@ -53,18 +53,10 @@ def countdown(ms: int) -> str:
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
-def utc(ms: int) -> str:
-    return f"{to_datetime(ms):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        *(foreign, editable, indented, visible, is_glob),
+        *(foreign, resource, editable, indented, visible, is_glob),
         *(duration, roughly, countdown, utc, rfc3339, counted),
     )
 }

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from protem.domain import authority
+from protem.domain import authority, chain
 from protem.domain.authority import Ruling
 from protem.domain.delegation import Delegation, HeldRequest
 from protem.domain.resources import is_glob
-from protem.domain.search import any_of, fields_of
+from protem.domain.search import any_of
 from protem.domain.usage import Usage, usage_of
 from protem.operations import finding, votes
 from protem.operations.context import Caller, Context, View
@@ -112,7 +112,8 @@ class Briefer:
             )
             left = _MOST_BATCHES
             async for rows in batches:
-                called += (fields_of(stored).resource or "" for _, stored, _ in rows)
+                records = (chain.read(stored) for _, stored, _ in rows)
+                called += (record.resource for record in records if record and record.resource)
                 left -= 1
                 if rows or not left:
                     break

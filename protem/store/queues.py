@@ -6,10 +6,13 @@ from sqlalchemy import ColumnElement, bindparam, or_, select
 
 from protem.domain.delegation import OPEN, Delegation, DelegationKind
 from protem.store import delegations
-from protem.store.database import Query, Reader
+from protem.store.database import Query, Reader, one_of
 from protem.store.delegations import c
 
 Section = Literal["pending", "active", "history"]
+
+_SEARCHED = ("actor", "subject", "task", "action")
+_FEW = 2000
 
 
 class Entry(NamedTuple):
@@ -33,23 +36,31 @@ async def entries(
     limit: int,
 ) -> list[Entry]:
     """Open delegations by when they were asked for, and ended ones by when they ended."""
-    if section == "history":
-        place, where = c.changed_seq, [c.kind == kind, *(c.status != status for status in OPEN)]
-    else:
-        # Said with != so that the planner takes the index on status, which has few open rows.
-        other_kind = "hold" if kind == "grant" else "grant"
-        status = "pending" if section == "pending" else "approved"
-        place, where = c.ordinal, [c.status == status, c.kind != other_kind]
-    if within is not None:
-        where.append(within)
+    narrowing = [] if within is None else [within]
     if term:
-        where.append(or_(*(column == term for column in (c.actor, c.subject, c.task, c.action))))
+        narrowing.insert(0, or_(*(c[name] == term for name in _SEARCHED)))
+    # Said with != so that the planner leaves the index on kind, which most rows share.
+    where = [*narrowing, c.kind != ("hold" if kind == "grant" else "grant")]
+    if section == "history":
+        place = c.changed_seq
+        where += (c.status != status for status in OPEN)
+        few = await _if_few(db, narrowing[0]) if narrowing else None
+        where.append(c.kind == kind if few is None else one_of(c.ordinal, few))
+    else:
+        place = c.ordinal
+        where.append(c.status == ("pending" if section == "pending" else "approved"))
     if before is not None:
         where.append(place < before)
     statement = select(place, *(c[name] for name in Entry._fields[1:])).where(*where)
     return [
         Entry(*row) for row in await db.fetch(Query(statement.order_by(place.desc()).limit(limit)))
     ]
+
+
+async def _if_few(db: Reader, condition: ColumnElement[bool]) -> list[int] | None:
+    """Few rows are fetched and sorted, where reading newest first would pass all the others."""
+    rows = await db.fetch(Query(select(c.ordinal).where(condition).limit(_FEW)))
+    return [row[0] for row in rows] if len(rows) < _FEW else None
 
 
 _EARLIER = Query(

@@ -1,5 +1,7 @@
 """The simulator gives the real answer, and changes nothing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from protem.domain.arguments import digest
@@ -17,6 +19,7 @@ from tests.support.cast import (
     SRE,
     TRIAGE,
 )
+from tests.support.stack import Cluster
 
 SCENARIO = "devops-incident"
 
@@ -129,6 +132,16 @@ def test_a_call_is_run_where_its_service_is_enforced(up, task, action, resource,
     up.grant(task, action=action, resource=resource, arguments={})
     simulated = ok(dry_run(up, task, action=action, resource=resource))
     assert (simulated["via"], simulated["allow"]) == (via, True)
+
+
+def test_a_grant_whose_workflow_cannot_answer_is_refused_as_by_authz(tmp_path, temporal, task):
+    with Cluster(tmp_path, temporal) as cluster, ThreadPoolExecutor() as pool:
+        cluster.grant(task)
+        cluster.worker.kill()
+        real = pool.submit(cluster.authz, task)
+        simulated = ok(dry_run(cluster, task))
+        assert simulated["reason"] == real.result().headers["x-palonexus-deny-reason"]
+    assert (simulated["allow"], failed_at(simulated)) == (False, ["workflow"])
 
 
 def test_an_approver_learns_nothing_of_delegations_that_they_may_not_see(up, task):
