@@ -99,7 +99,7 @@ def test_a_thread_of_another_checkpointer_is_left_alone(bench, up):
 
 
 def test_a_resumed_run_has_its_configuration_and_context(bench, up):
-    def restart(name: str, runtime: ToolRuntime):
+    def restart(name: str, runtime: ToolRuntime[str]):
         """Reports what it was given."""
         return f"{runtime.config['configurable']['region']} {runtime.context}"
 
