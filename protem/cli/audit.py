@@ -15,11 +15,14 @@ from protem.cli.shared import As, DataDir, Json, client, print_json, say, table
 from protem.domain.errors import Invalid, ProtemError
 
 if TYPE_CHECKING:
+    from protem.domain.messages.audit import AuditRecord
     from protem.sdk.audit import Audit
 
 app = typer.Typer()
 audit = typer.Typer()
 app.add_typer(audit, name="audit", rich_help_panel="Audit")
+
+_HEADINGS = ("seq", "at", "event", "by", "for", "task", "action", "resource", "outcome")
 
 
 def _filter(help: str, *names: str, metavar: str = "TEXT") -> Any:
@@ -98,20 +101,14 @@ def search(
         if as_json or any(v is not None for n, v in context.params.items() if n != "as_json"):
             raise Invalid("misplaced_option", f"Put the options after `{command}`.")
         return
-    from protem.domain.story import outcome, when
-
     page = _connect(as_name, data_dir).search(
         **_filters(context), cursor=cursor, **({} if limit is None else {"limit": limit})
     )
     if as_json:
         print_json(page)
         return
-    rows = [
-        (r.seq, when(r.at), r.event, r.by or r.actor, r.task, r.action, r.resource, outcome(r))
-        for r in page.items
-    ]
-    if rows:
-        table(("seq", "at", "event", "by", "task", "action", "resource", "outcome"), rows)
+    if page.items:
+        table(_HEADINGS, map(_row, page.items))
     else:
         say("No records.")
     if page.next:
@@ -120,6 +117,14 @@ def search(
         say(f"Records up to {page.archived_through_seq} are archived, and not searched.", err=True)
     if not page.sees_all:
         say("This shows only what concerns you. Auditors and operators see all.", err=True)
+
+
+def _row(r: "AuditRecord") -> tuple[object, ...]:
+    from protem.domain.story import outcome, when
+
+    by = r.by or r.actor
+    about = r.subject if r.actor in (None, by) else r.actor
+    return (r.seq, when(r.at), r.event, by, about, r.task, r.action, r.resource, outcome(r))
 
 
 @audit.command()

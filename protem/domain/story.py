@@ -24,7 +24,8 @@ def outcome(record: AuditRecord) -> str | None:
 
 def tell(evidence: Evidence) -> Iterator[str]:
     d = evidence.delegation
-    yield f"{d.id} is {d.status}" + (f" ({d.end_reason})." if d.end_reason else ".")
+    why = "" if d.end_reason in (None, d.status) else f" ({d.end_reason})"
+    yield f"{d.id} is {d.status}{why}."
     yield ""
     yield from _request(evidence)
     yield ""
@@ -52,9 +53,8 @@ def _request(evidence: Evidence) -> Iterator[str]:
     if held:
         yield f"  Held:        {held.method} {held.path}{'?' if held.query else ''}{held.query}"
         yield from (f"  Header:      {name}: {value}" for name, value in held.headers)
-        yield f"  Body:        {held.body or ''}{held.body_base64 or ''}" + (
-            " (base64)" if held.body_base64 else ""
-        )
+        body = f"{held.body_base64} (base64)" if held.body is None else held.body
+        yield f"  Body:        {body}"
     for vote in d.approvals:
         terms = _terms(vote.ttl_seconds, vote.max_uses)
         yield f"  Approved by: {vote.approver}: {vote.resource}, {terms}, at {when(vote.at)}"
