@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 2
 _LEASE_MS = 10_000
-_ENDED_AT_ONCE = 50
+_ENDED_AT_ONCE = 10
 
 
 class Holder:
@@ -93,7 +93,8 @@ class Holder:
                     self._unleased.update(self._waiting)
                     await self._find_lapsed()
                 await self._lease()
-                await self._end_those_left()
+                # A few at a time, so that a crowd that hangs up delays no decision or lease.
+                await self._end_some()
             except Unavailable:
                 pass  # The store has logged its failure, and the next turn does this work again.
             except Exception:
@@ -111,19 +112,26 @@ class Holder:
                 self._left.setdefault(id, "The server that held it has stopped.")
 
     async def _end_those_left(self) -> None:
-        ctx = self._ctx
-        while notes := dict(islice(self._left.items(), _ENDED_AT_ONCE)):
-            async with ctx.change() as change:
-                found = await delegations.get_many(change.db, list(notes))
-                for d in found:
-                    d = await change.expire_if_due(d)
-                    # A used-up hold is left alone, since its call may still be streaming.
-                    if d.is_open:
-                        await change.revoke(d, PROTEM, notes[d.id])
-                await holds.release(change.db, (d.ordinal for d in found))
-                # Otherwise an agent could fill the disk with no person ever involved.
-                unanswered = (d.ordinal for d in found if not d.votes and d.status != "denied")
-                await holds.discard_larger(change.db, unanswered, ctx.settings.max_body_bytes)
-            for id in notes:
-                del self._left[id]
-            await asyncio.sleep(0)
+        while self._left:
+            await self._end_some()
+
+    async def _end_some(self) -> None:
+        ctx, notes = self._ctx, dict(islice(self._left.items(), _ENDED_AT_ONCE))
+        if not notes:
+            return
+        async with ctx.change() as change:
+            found = await delegations.get_many(change.db, list(notes))
+            for d in found:
+                d = await change.expire_if_due(d)
+                # A used-up hold is left alone, since its call may still be streaming.
+                if d.is_open:
+                    await change.revoke(d, PROTEM, notes[d.id])
+            await holds.release(change.db, (d.ordinal for d in found))
+            # Otherwise an agent could fill the disk with no person ever involved.
+            unanswered = (d.ordinal for d in found if not d.votes and d.status != "denied")
+            await holds.discard_larger(change.db, unanswered, ctx.settings.max_body_bytes)
+        for id in notes:
+            del self._left[id]
+        if self._left:
+            self._work.set()
+        await asyncio.sleep(0)
