@@ -40,7 +40,8 @@ def _allow_many_connections() -> None:
     # macOS refuses a soft limit above one of its own, which it does not report as the hard one.
     for wanted in (hard, 10_240):
         with suppress(ValueError, OSError):
-            return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            return
 
 
 @asynccontextmanager

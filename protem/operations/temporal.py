@@ -100,9 +100,11 @@ class Workflows:
         self._client = client
         self._settings = settings
         self._under_way: set[asyncio.Task[bool]] = set()
-        # Other installations may share the namespace, each with a queue of its own.
+        # Other installations may share the namespace, each with a queue of its own. A workflow
+        # outlives its delegation while it retries notices, and then no longer counts.
         self._running = (
             f"WorkflowType = '{messages.WORKFLOW}' AND ExecutionStatus = 'Running' "
+            f"AND {visibility.STATUS.name} IN ('pending', 'approved') "
             f"AND TaskQueue = {json.dumps(settings.temporal_task_queue, ensure_ascii=False)}"
         )
 

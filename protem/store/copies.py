@@ -100,7 +100,7 @@ async def _load_postgres(url: str, file: Path) -> None:
     finally:
         db.terminate()
     options = ("--single-transaction", "--no-owner", "--no-privileges")
-    await _run("pg_restore", url, *options, str(file.absolute()))
+    await _run("pg_restore", url, *options, "--", str(file))
 
 
 async def _run(program: str, url: str, *arguments: str) -> None:

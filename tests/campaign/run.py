@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from protem.local.temporal_server import EmbeddedTemporal
 from tests.campaign import faults
@@ -65,7 +66,8 @@ class Campaign:
         self.history.secrets = [REASON, ARGUMENT, *cluster.tokens.values()]
 
     async def _drive(self, planned, revocations):
-        self.temporal = await Client.connect(self.cluster.temporal.address)
+        quiet = Runtime(telemetry=TelemetryConfig(logging=None))
+        self.temporal = await Client.connect(self.cluster.temporal.address, runtime=quiet)
         clients = Clients(self.replicas, self.history, Random(self.seed))
         load = Load(clients, self.temporal, self.cluster.task_queue)
         async with clients.http:

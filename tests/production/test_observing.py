@@ -130,7 +130,7 @@ def test_while_the_database_is_away_a_replica_says_so_and_allows_nothing(pair, t
     as_owner(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
     try:
         as_owner(
-            f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = '{name}'"
+            f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname='{name}'"
         )
         assert replica.authz(task).status_code == 503
         assert [replica.http.get(path).status_code for path in ("/healthz", "/readyz")] == [
@@ -167,7 +167,7 @@ def test_logs_and_spans_say_what_happened_and_nothing_that_was_sent(observed, ta
     http = observed.http
     link = ok(observed.post(MAYA, "/v1/links", name=MAYA))["url"]
     http.get(link)
-    http.get(f"/signin/callback?code={PRIVATE}&state={PRIVATE}")
+    http.get(f"/signin/oidc/callback?code={PRIVATE}&state={PRIVATE}")
     http.get(f"/{PRIVATE}", headers={"Authorization": f"Bearer {PRIVATE}", "Host": PRIVATE})
     d = observed.pending(task, reason=PRIVATE, arguments={PRIVATE: PRIVATE})
     ok(observed.deny(d, reason=PRIVATE))

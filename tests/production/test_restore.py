@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,7 +36,12 @@ class Lost:
         self.cluster, self.postgres = cluster, postgres
         self.file = cluster.folder / "backup"
         self.granted, self.pending = cluster.grant("revoked-later"), cluster.pending("waiting")
-        done = cluster.cli("backup", self.file)
+        with ThreadPoolExecutor(1) as thread:
+            copying = thread.submit(cluster.cli, "backup", self.file)
+            # The ledger grows all the while, and the copy must verify all the same.
+            while not copying.done():
+                assert cluster.authz("revoked-later").status_code == 200
+        done = copying.result()
         assert done.returncode == 0, done.stderr
         for d in (self.granted, self.pending):
             ok(cluster.revoke(d))
@@ -80,6 +86,9 @@ def test_a_restore_ends_everything_and_then_serves(lost, successor):
     assert done.returncode == 0, done.stderr
     assert "organisation file" in done.stdout
     assert open_delegations(successor) == []
+    uses = dict(successor.sql("SELECT id, count FROM uses JOIN delegations USING (ordinal)"))
+    id = lost.granted["id"]
+    assert uses[id] == len(successor.ledger(delegationId=id, allow=True)) > 0
     last = successor.ledger()[-1]
     assert (last["event"], last["detail"]["ended"] >= 2) == ("restored", True)
     assert lost.file.stat().st_mode & 0o077 == 0

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from temporalio.service import RPCError
 
 from protem.credentials.keys import SigningKey
 from protem.domain.errors import Invalid
@@ -104,8 +105,9 @@ async def test_temporal_is_reached_with_a_client_certificate_or_an_api_key(tempo
     async def works(**given):
         settings = Settings(temporal_address=f"127.0.0.1:{port}", **given)
         client = await protem_temporal.connect(settings, lazy=True)
-        with suppress(Exception):
-            return await protem_temporal.Workflows(client, settings).count_running() >= 0
+        with suppress(RPCError, RuntimeError):
+            await client.count_workflows()
+            return True
         return False
 
     with Tethered([need("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]):
