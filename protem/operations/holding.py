@@ -107,7 +107,9 @@ class Holder:
                 await holds.lease(change.db, ordinals, self._replica, change.now + _LEASE_MS)
 
     async def _find_lapsed(self, gone: str | None = None) -> None:
-        for id in await holds.lapsed(self._ctx.store, (await self._ctx.view()).now, gone):
+        store, now = self._ctx.store, (await self._ctx.view()).now
+        lapsed = await holds.lapsed(store, now, gone)
+        for id in lapsed + await holds.never_leased(store, now - _LEASE_MS):
             if id not in self._waiting:
                 self._left.setdefault(id, "The server that held it has stopped.")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
-from sqlalchemy import Integer, bindparam, delete, func, or_, select
+from sqlalchemy import Integer, bindparam, delete, exists, func, or_, select
 
 from protem.domain.delegation import HeldRequest
 from protem.store import schema
@@ -34,6 +34,15 @@ _LAPSED = Query(
     .join_from(schema.hold_leases, schema.delegations, c.ordinal == _lease.ordinal)
     .where(or_(_lease.expires_at <= bindparam("now"), _lease.replica == bindparam("gone")))
 )
+# The kind is compared by inequality, so that its index, which has every past hold, is not used.
+_NEVER_LEASED = Query(
+    select(c.id).where(
+        c.status == "pending",
+        c.kind != "grant",
+        c.created_at <= bindparam("before"),
+        ~exists().where(_lease.ordinal == c.ordinal),
+    )
+)
 
 
 async def request(db: Reader, ordinal: int, most: int) -> tuple[HeldRequest | None, int]:
@@ -60,3 +69,8 @@ async def release(db: Writer, ordinals: Iterable[int]) -> None:
 async def lapsed(db: Reader, now: int, gone: str | None) -> list[str]:
     """The ids of holds whose lease has run out, or was taken by the replica that is `gone`."""
     return [row[0] for row in await db.fetch(_LAPSED, now=now, gone=gone)]
+
+
+async def never_leased(db: Reader, before: int) -> list[str]:
+    """The ids of holds whose replica stopped between opening them and taking their lease."""
+    return [row[0] for row in await db.fetch(_NEVER_LEASED, before=before)]

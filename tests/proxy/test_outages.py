@@ -1,5 +1,7 @@
 """Holds and streams when time runs out, or a part of Protem stops."""
 
+from contextlib import closing
+
 import httpx2
 import pytest
 
@@ -124,10 +126,13 @@ def test_the_holds_of_a_killed_replica_are_withdrawn_and_no_others(cluster, agen
     agent = agent_of(cluster)
     kept, answer = agent.hold()
     doomed = cluster.replica()
-    with Agent(doomed, task).open():
-        lost = agent.next_hold({kept["id"]})
+    with closing(Agent(doomed, task)) as lost:
+        lost.open(), lost.open()
+        eventually(lambda: len(cluster.sql("SELECT * FROM hold_leases")) == 3)
         doomed.process.kill()
-    eventually(lambda: cluster.show(lost)["endReason"] == "withdrawn")
+    # As if it had been killed between opening the newest and taking its lease.
+    cluster.sql("DELETE FROM hold_leases WHERE ordinal = (SELECT max(ordinal) FROM hold_leases)")
+    eventually(lambda: len(agent.holds(endReason="withdrawn")) == 2)
     ok(agent.approve(kept))
     assert (answer.result().status_code, len(mock.calls)) == (200, 1)
     eventually(lambda: not cluster.sql("SELECT * FROM hold_leases"))

@@ -13,7 +13,7 @@ from protem.api.authz import CallHeaders, Headers
 from protem.domain import arguments
 from protem.domain.access import Call
 from protem.domain.errors import Malformed
-from protem.domain.http_arguments import digest_as_read
+from protem.domain.http_arguments import digest_as_read, is_encoded
 from protem.domain.organisation import Service
 from protem.proxy.http import headers
 from protem.proxy.http.connection import Connection
@@ -25,10 +25,9 @@ _ONCE = (
     *(authz.CALL_ID, _REASON, _TYPE, b"transfer-encoding"),
 )
 
-_JSON = b"application/json"
+_JSON = "application/json"
 # What a client sends when its user named no type, as curl does.
-_UNLABELLED = (b"", b"application/x-www-form-urlencoded")
-_OTHER_CHARSET = re.compile(rb'charset(?!="?(utf-8|us-ascii)"?\s*(;|$))')
+_UNLABELLED = ("", "application/x-www-form-urlencoded")
 
 
 @dataclass(slots=True)
@@ -47,20 +46,19 @@ class Request:
             name = headers.as_read(service.upstream.secret.header.encode())
             self.headers = [pair for pair in self.headers if headers.as_read(pair[0]) != name]
 
-    def _values(self, name: bytes) -> bytes:
-        return b",".join(v for n, v in self.headers if headers.as_read(n) == name).lower()
+    def _values(self, name: bytes) -> str:
+        values = (value for given, value in self.headers if headers.as_read(given) == name)
+        return b",".join(values).decode("latin-1").lower()
 
     @property
     def _is_unlabelled(self) -> bool:
-        return self._values(_TYPE).partition(b";")[0].strip() in _UNLABELLED
+        return self._values(_TYPE).partition(";")[0].strip() in _UNLABELLED
 
     @property
     def is_encoded(self) -> bool:
         """Whether the upstream would turn the body into something else before it read it."""
-        return bool(self.connection.buffered or not self.connection.is_whole) and (
-            self._values(b"content-encoding") not in (b"", b"identity")
-            or _OTHER_CHARSET.search(self._values(_TYPE)) is not None
-        )
+        has_body = bool(self.connection.buffered) or not self.connection.is_whole
+        return has_body and is_encoded(self._values(_TYPE), self._values(b"content-encoding"))
 
     def args_digest(self, limit: int) -> str | None:
         """What a grant may be bound to. None if the upstream could read other arguments."""
@@ -69,7 +67,7 @@ class Request:
             return None
         # If this digest lets the call through, `label_json` makes that label true.
         label = _JSON if self._is_unlabelled else self._values(_TYPE)
-        return digest_as_read(self.query, body, label.decode("latin-1"), "")
+        return digest_as_read(self.query, body, label, "")
 
     def label_json(self) -> None:
         """Arguments that were approved as JSON must not be read as a form, or passed over."""
@@ -78,7 +76,7 @@ class Request:
             return
         if arguments.of_request("", body).keys().isdisjoint(("$body", "$bodyBase64")):
             others = [pair for pair in self.headers if headers.as_read(pair[0]) != _TYPE]
-            self.headers = [*others, (_TYPE, _JSON)]
+            self.headers = [*others, (_TYPE, _JSON.encode())]
 
     def bytes_digest(self) -> str:
         """Stands for a held request that has no `args_digest`."""
