@@ -36,6 +36,8 @@ class Stage:
             self.data_dir, self._log = folder / "data", folder / "up.log"
             env = {k: v for k, v in os.environ.items() if not k.upper().startswith(_NOT_PASSED_ON)}
             env |= {_MODEL_VARIABLE: self._model or "", "TMPDIR": str(folder)}
+            # After Ctrl-C, the call to the broker is not worth waiting for.
+            env["PROTEM_DRAIN_SECONDS"] = "0.2"
             up = [sys.executable, "-P", "-m", "protem", "up", "--sample", "--port", "0"]
             log = stack.enter_context(self._log.open("wb"))
             self._up = stack.enter_context(

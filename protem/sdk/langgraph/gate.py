@@ -6,7 +6,6 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ToolCallRequest
@@ -19,29 +18,18 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.runtime import RunControl, Runtime, get_runtime
 from langgraph.types import Command
 
-from protem.domain.errors import TooMany, Unavailable
-from protem.domain.messages.leases import Pause
 from protem.domain.text import visible
 from protem.sdk.client import Client
-from protem.sdk.langgraph import _dropped, _node, _pausing
-from protem.sdk.langgraph._asking import Allowed, Question, Refused, Waiting
+from protem.sdk.langgraph import _dropped, _node
+from protem.sdk.langgraph._asking import Question
+from protem.sdk.langgraph._passage import AllowedCall, Passage
 from protem.sdk.langgraph._place import Place
-from protem.sdk.langgraph._turns import Turn, Turns
-from protem.sdk.langgraph.errors import AlreadyResumed, Misconfigured, Undecided
+from protem.sdk.langgraph._turns import Turns
+from protem.sdk.langgraph.errors import Misconfigured
 from protem.sdk.langgraph.rules import Rule
 
 Result = ToolMessage | Command[Any]
 FromRuntime = str | Callable[[ToolRuntime[Any, Any]], str | None] | None
-
-
-@dataclass(frozen=True, slots=True)
-class AllowedCall:
-    """What a tool needs to call a proxy, a gateway or a service with its own gate."""
-
-    task: str
-    on_behalf_of: str | None
-    delegation_id: str | None
-    """None if the call needed no grant."""
 
 
 _current: ContextVar[AllowedCall] = ContextVar("protem_call")
@@ -161,7 +149,7 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
     @contextmanager
     def _entered(
         self, request: ToolCallRequest, rule: Rule | None, loop: asyncio.AbstractEventLoop | None
-    ) -> Iterator["_Passage | None"]:
+    ) -> Iterator[Passage | None]:
         place = Place.of(request.runtime, loop)
         if place is None:
             raise Misconfigured(
@@ -172,7 +160,7 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
         # A call that is not gated joins too, or the thread could be resumed while it runs.
         with self.turns.join(place.thread, _run()) as turn:
             question = None if rule is None else self._question(request, rule, place)
-            passage = None if question is None else _Passage(request, place, turn, question)
+            passage = None if question is None else Passage(request, place, turn, question)
             try:
                 yield passage
             except GraphBubbleUp:
@@ -196,62 +184,6 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
             {name: field["default"] for name, field in schema.items() if "default" in field},
             _reason(request),
         )
-
-
-@dataclass(slots=True)
-class _Passage:
-    """One gated call on its way through the gate. Its methods block."""
-
-    request: ToolCallRequest
-    place: Place
-    turn: Turn
-    question: Question
-
-    def admit(self) -> AllowedCall | ToolMessage:
-        """Raises the interrupt if the call has to wait."""
-        call, task = self.request.tool_call, self.question.task
-        try:
-            answer = self._answer()
-        except (Unavailable, TooMany) as error:
-            advice = f"{call['name']} did not run. Continue the thread with invoke(None, config)."
-            raise Undecided(error.code, f"{error.message} {advice}") from error
-        if isinstance(answer, Waiting):
-            self.turn.keep_until(lambda: self._is_saved_as_waiting_for(answer.delegation.id))
-            _pausing.pause(call, answer.delegation)
-        self.turn.answered.add(self.question.call_id)
-        if isinstance(answer, Allowed):
-            return AllowedCall(task.id, task.on_behalf_of, answer.delegation_id)
-        return ToolMessage(
-            answer.content, tool_call_id=call["id"], name=call["name"], status="error"
-        )
-
-    def confirm(self) -> None:
-        """A process that was frozen or cut off must not write over the one that took its place."""
-        if self.turn.lost or (self.turn.may_have_lapsed() and self.place.saved().answered):
-            self._give_way()
-
-    def _answer(self) -> Allowed | Waiting | Refused:
-        turn, place, call_id = self.turn, self.place, self.question.call_id
-        turn.take(give_up=lambda: place.saved().answered)
-        saved = place.saved()
-        if saved.answered or turn.lost or not turn.taken:
-            self._give_way()
-        if saved.waits_for and (note := _pausing.rejection()) is not None:
-            turn.abandoned.add(call_id)
-            advice = "The user rejected this call. Do not repeat it as it is."
-            return Refused.because("rejected", advice, note=visible(note) or None)
-        answer = self.question.ask()
-        if isinstance(answer, Waiting):
-            id = answer.delegation.id
-            turn.pause(Pause(call_id=call_id, delegation_id=id, checkpoint=place.root_checkpoint))
-        return answer
-
-    def _give_way(self) -> None:
-        raise AlreadyResumed.of(self.place.thread)
-
-    def _is_saved_as_waiting_for(self, delegation_id: str) -> bool:
-        saved = self.place.saved()
-        return saved.answered or saved.waits_for == delegation_id
 
 
 @contextmanager
