@@ -7,7 +7,8 @@ from protem.domain import authority
 from protem.domain.channels import Channel, Event
 from protem.domain.delegation import Delegation
 from protem.domain.organisation import Organisation
-from protem.domain.text import to_datetime, visible
+from protem.domain.text import visible
+from protem.domain.wording import counted, duration, utc
 
 # What makes a link or a mention is kept, in brackets that no program reads through.
 _LINKING = re.compile(
@@ -109,7 +110,7 @@ def _summary(event: Event, d: Delegation) -> str:
     what = f"{d.action} for {d.subject}"
     if event == "requested":
         several = f" It takes {d.approvals_required} approvers." * (d.approvals_required > 1)
-        return f"{d.actor} asks for {what}, {_extent(d)}.{several} Decide by {_utc(d.deadline)}."
+        return f"{d.actor} asks for {what}, {_extent(d)}.{several} Decide by {utc(d.deadline)}."
     if event == "approved":
         since = "" if d.is_open else " It has since ended."
         return f"{' and '.join(d.approvers)} lent {d.actor} {what}, {_extent(d)}.{since}"
@@ -124,11 +125,5 @@ def _summary(event: Event, d: Delegation) -> str:
 def _extent(d: Delegation) -> str:
     if d.kind == "hold":
         return "for one held call"
-    minutes, seconds = divmod(d.terms.ttl_seconds, 60)
-    length = f"for {d.terms.ttl_seconds} s" if seconds else f"for {minutes} min"
-    uses = d.terms.max_uses
-    return f"{length} and {uses} use{'s' * (uses > 1)}" if uses else length
-
-
-def _utc(ms: int) -> str:
-    return f"{to_datetime(ms):%H:%M:%S} UTC"
+    uses = f" and {counted(d.terms.max_uses, 'use')}" if d.terms.max_uses else ""
+    return f"for {duration(d.terms.ttl_seconds)}{uses}"

@@ -59,12 +59,13 @@ def _administrator(org: Organisation) -> dict[str, tuple[str, str]]:
 async def _ways_in(ctx: Context, org: Organisation, people: dict[str, tuple[str, str]]) -> str:
     if ctx.settings.oidc_issuer:
         return f"People sign in to the console through {ctx.settings.oidc_issuer}."
-    lines = ["Sign in. A link works once, within an hour; `protem link NAME` makes another.", ""]
+    lines = ["Sign in. Each link works once, within an hour.", ""]
     for name, (role, page) in people.items():
         if name in org.people and name not in org.suspended:
             link = await sessions.issue_link(ctx, None, LinkRequest(name=name, next=page))
             lines += [f"  {name} {role}", f"    {link.url}"]
-    return "\n".join(lines)
+    another = _command(ctx.settings, f"link {shlex.quote(next(iter(people), 'NAME'))}")
+    return "\n".join([*lines, "", f"For another link: {another}"])
 
 
 def _first_approval(settings: Settings) -> str:

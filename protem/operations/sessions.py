@@ -17,7 +17,8 @@ from protem.operations.identity import (
 from protem.operations.limits import check_lengths
 from protem.settings import DAY
 from protem.store import tokens
-from protem.store.tokens import Token
+from protem.store.database import Reader
+from protem.store.tokens import Purpose, Token
 
 LINK_PATH = "/signin/link"
 LINK_SECONDS = 3600
@@ -27,22 +28,30 @@ Opened = tuple[Token, str]
 
 
 async def resume(ctx: Context, secret: str) -> Caller:
-    caller = await authenticate(ctx, secret.encode(), "session")
-    # Turning OIDC on ends the sessions that were opened without it.
-    if ctx.settings.oidc_issuer and caller.issued_by != caller.name:
+    session = await authenticate(ctx, secret.encode(), "session")
+    if not await is_live(ctx, session):
         raise Unauthenticated("unauthenticated", "Sign in again.")
-    return caller
+    return session
 
 
 async def is_live(ctx: Context, session: Caller) -> bool:
-    """For a stream that is already open. It does not count against the rate limit."""
+    """It does not count against the rate limit, so an open stream may ask often."""
+    # Turning OIDC on ends the sessions that were opened without it.
+    if ctx.settings.oidc_issuer and session.issued_by != session.name:
+        return False
     view = await ctx.view()
-    stored = await tokens.get(ctx.store, session.id)
-    return (
-        stored is not None
-        and stored.is_valid("session", view.now)
-        and stored.name not in view.org.suspended
-    )
+    return await _stands(ctx.store, session, view.org, view.now)
+
+
+async def _stands(db: Reader, token: Token, org: Organisation, now: int) -> bool:
+    """Read afresh, with the token behind it, which may be an administrator's who has since left."""
+    chain: list[tuple[str | None, Purpose]] = [(token.id, token.purpose), (token.parent_id, "api")]
+    for id, purpose in chain:
+        if id is not None:
+            stored = await tokens.get(db, id)
+            if stored is None or not stored.is_valid(purpose, now) or stored.name in org.suspended:
+                return False
+    return True
 
 
 async def open_with_token(ctx: Context, secret: str) -> Opened:
@@ -131,15 +140,12 @@ async def find_link(ctx: Context, secret: str) -> Token:
 
 async def open_with_link(ctx: Context, secret: str) -> tuple[Opened, str]:
     """The session, and the page to land on. The session ends with the token that made the link."""
-    found = await find_link(ctx, secret)
+    link = await find_link(ctx, secret)
     async with ctx.change() as change:
         # Read again under the lock, so that of two replicas only one spends it.
-        link = await tokens.get(change.db, found.id)
-        if link is None or not link.is_valid("link", change.now):
+        if not await _stands(change.db, link, change.org, change.now):
             raise _dead_link()
         parent = await tokens.get(change.db, link.parent_id) if link.parent_id else None
-        if parent and (parent.revoked_at is not None or parent.name in change.org.suspended):
-            raise _dead_link()
         await end_token(change, link, link.name)
         return await _open(ctx, change, link.name, link.issued_by, parent), link.label or HOME
 

@@ -143,6 +143,21 @@ def test_a_removed_persons_session_ends_and_stays_ended(api, newcomer):
     assert Visitor(api.url).post(link).status_code == 401
 
 
+def test_a_link_gives_no_more_once_its_administrator_is_removed(api, newcomer):
+    file = api.organisation()
+    file["people"][newcomer] = {"scopes": ["org:admin"]}
+    ok(api.apply(file))
+    used, unused = (link_for(api, MAYA, by=newcomer)["url"] for _ in range(2))
+    person = Visitor(api.url)
+    person.post(used)
+    assert person.name == MAYA
+
+    del file["people"][newcomer]
+    ok(api.apply(file))
+    assert person.name is None
+    assert person.post(unused).status_code == 401
+
+
 def test_a_suspended_persons_session_ends_and_stays_ended(api, newcomer):
     person = signed_in(api, api.tokens[newcomer])
     ok(api.post(OPERATOR, "/v1/suspensions", name=newcomer))
@@ -162,6 +177,7 @@ def test_a_link_is_spent_by_a_post_and_not_by_a_preview(api):
     assert person.name == MAYA
     for again in (preview.get(link), preview.post(link)):
         assert again.status_code == 401 and "has been used" in again.text
+    assert f"You are signed in as <b>{MAYA}" in person.get(link).text
 
 
 def test_a_link_expires_and_can_be_taken_back(up):

@@ -120,6 +120,13 @@ def test_a_denial_and_an_expiry_are_told(protem, task):
     )
 
 
+def test_a_cancel_in_temporal_is_told_as_a_revoke(protem, task):
+    d = protem.grant(task)
+    on_workflow(protem, d, lambda _, workflow: workflow.cancel())
+    finished(protem, d)
+    assert {"approved", "revoked"} <= set(taken(protem, d))
+
+
 @pytest.mark.parametrize(("subject", "pages"), [(ETHAN, 1), (SRE, 0)])
 def test_only_those_who_may_approve_are_told(protem, task, subject, pages):
     d = protem.pending(task, onBehalfOf=subject, **RUNBOOK)

@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Request, Response
 
 from protem.api.routing import Ctx, Id
-from protem.console import wording
 from protem.console.rendering import redirect, render
 from protem.console.signin.session import Session, SignedIn
 from protem.domain.errors import Invalid
@@ -35,7 +34,6 @@ async def _page(
         new_token=new_token,
         oidc=bool(ctx.settings.oidc_issuer),
         url=ctx.settings.url,
-        utc=wording.utc,
     )
 
 

@@ -50,7 +50,7 @@ async def begin(request: Request, ctx: Ctx) -> Response:
         async with _provider(settings) as provider:
             asked = await provider.create_authorization_url(settings.url + _CALLBACK)
     except ProtemError as error:
-        return signin_page(request, ctx, page, error)
+        return await signin_page(request, ctx, page, error)
     attempt = _Attempt(asked["state"], asked["nonce"], asked["code_verifier"], page)
     packed = urlsafe_b64encode(msgspec.json.encode(attempt)).decode()
     response = redirect(asked["url"])
@@ -64,13 +64,13 @@ async def finish(request: Request, ctx: Ctx) -> Response:
     try:
         attempt = _own_attempt(request, settings)
     except ProtemError as error:
-        return signin_page(request, ctx, None, error)
+        return await signin_page(request, ctx, None, error)
     try:
         claims = await _verified_claims(settings, attempt, request.query_params)
         opened = await sessions.open_with_oidc(ctx, _name_in(claims, settings.oidc_claim))
         response: Response = await enter(request, ctx, opened, attempt.page)
     except ProtemError as error:
-        response = signin_page(request, ctx, attempt.page, error)
+        response = await signin_page(request, ctx, attempt.page, error)
     cookies.clear(response, settings, "oidc")
     return response
 

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from protem.api.routing import Ctx
 from protem.console.rendering import redirect, render
 from protem.console.signin import cookies
-from protem.console.signin.session import Session, enter, local_page, own_form
+from protem.console.signin.session import Session, enter, local_page, own_form, recognise
 from protem.domain.errors import ProtemError
 from protem.operations import sessions
 from protem.operations.context import Context
@@ -13,13 +13,14 @@ from protem.operations.context import Context
 router = APIRouter()
 
 
-def signin_page(
+async def signin_page(
     request: Request, ctx: Context, page: str | None, error: ProtemError | None = None
 ) -> Response:
     return render(
         request,
         "signin/signin.html",
         error.status if error else 200,
+        session=await recognise(request, ctx),
         next=local_page(page),
         problem=error.message if error else None,
         oidc=bool(ctx.settings.oidc_issuer),
@@ -29,7 +30,7 @@ def signin_page(
 
 @router.get("/signin")
 async def show_signin(request: Request, ctx: Ctx) -> Response:
-    return signin_page(request, ctx, request.query_params.get("next"))
+    return await signin_page(request, ctx, request.query_params.get("next"))
 
 
 @router.post("/signin")
@@ -40,7 +41,7 @@ async def sign_in_with_token(request: Request, ctx: Ctx) -> Response:
         page = form.get("next", page)
         opened = await sessions.open_with_token(ctx, form.get("token", ""))
     except ProtemError as error:
-        return signin_page(request, ctx, page, error)
+        return await signin_page(request, ctx, page, error)
     return await enter(request, ctx, opened, page)
 
 
@@ -50,7 +51,7 @@ async def show_link(request: Request, ctx: Ctx, secret: str) -> Response:
     try:
         link = await sessions.find_link(ctx, secret)
     except ProtemError as error:
-        return signin_page(request, ctx, None, error)
+        return await signin_page(request, ctx, None, error)
     person = (await ctx.view()).org.people.get(link.name)
     display_name = person.display_name if person else None
     return render(request, "signin/link.html", name=link.name, display_name=display_name)
@@ -62,7 +63,7 @@ async def sign_in_with_link(request: Request, ctx: Ctx, secret: str) -> Response
         await own_form(request, ctx)
         opened, page = await sessions.open_with_link(ctx, secret)
     except ProtemError as error:
-        return signin_page(request, ctx, None, error)
+        return await signin_page(request, ctx, None, error)
     return await enter(request, ctx, opened, page)
 
 

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -29,23 +29,33 @@ class SignedIn:
     """The posted fields. `fastapi.Form` would read them before the session, and with no limit."""
 
 
-async def _signed_in(request: Request, ctx: Ctx) -> SignedIn:
+async def recognise(request: Request, ctx: Context) -> SignedIn | None:
+    """The browser's session, if it has one. This alone permits no change."""
     secret = cookies.read(request, ctx.settings, "session")
+    if not secret:
+        return None
     try:
         caller = await sessions.resume(ctx, secret)
     except (Unauthenticated, Forbidden):
-        location = f"/signin?{urlencode({'next': _page_to_return_to(request)})}"
-        raise HTTPException(303, "Sign in first", {"Location": location}) from None
-    csrf = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
+        return None
+    session = SignedIn(caller, hmac.new(secret.encode(), b"csrf", "sha256").hexdigest(), {})
     # Kept on the request, so that an error page too shows who is signed in.
-    request.state.session = session = SignedIn(caller, csrf, {})
+    request.state.session = session
+    return session
+
+
+async def _signed_in(request: Request, ctx: Ctx) -> SignedIn:
+    session = await recognise(request, ctx)
+    if session is None:
+        location = f"/signin?{urlencode({'next': _page_to_return_to(request)})}"
+        raise HTTPException(303, "Sign in first", {"Location": location})
     if request.method in _SAFE_METHODS:
         return session
     form = await own_form(request, ctx)
     given = request.headers.get("x-csrf-token") or form.get("csrf", "")
-    if not hmac.compare_digest(given.encode(), csrf.encode()):
+    if not hmac.compare_digest(given.encode(), session.csrf.encode()):
         raise Forbidden("csrf", "This page is out of date. Reload it, and try again.")
-    return SignedIn(caller, csrf, form)
+    return replace(session, form=form)
 
 
 Session = Annotated[SignedIn, Depends(_signed_in)]

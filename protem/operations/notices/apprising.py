@@ -58,7 +58,7 @@ class AppriseSender:
         assert service is not None
         if isinstance(service, NotifyEmail) and self._channel.each_approver:
             (name,) = parcel.to
-            if not is_email(name):
+            if not is_email(name):  # type: ignore[no-untyped-call]
                 log.warning("%s is not a mail address, so %s skips it", name, parcel.channel)
                 return
             service.targets = [(False, name)]
