@@ -2,17 +2,15 @@
 
 import argparse
 import http.client
-import re
 import resource
 import statistics
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from bench.memory import resident_mib, sampling
 from tests.proxy.mock import Agent, Mock
 from tests.support.api import ok
 from tests.support.cast import ETHAN, LOGS
@@ -39,32 +37,6 @@ def milliseconds(connection: http.client.HTTPConnection, path: str, headers: dic
 def spread(times: list[float]) -> str:
     p99 = sorted(times)[len(times) * 99 // 100]
     return f"p50 {statistics.median(times):.2f} ms, p99 {p99:.2f} ms ({len(times)} calls)"
-
-
-def resident_mib(up: Up) -> float:
-    status = Path(f"/proc/{up.up.child.pid}/status").read_text()
-    return int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024
-
-
-@contextmanager
-def sampling(measure: Callable[[], float], pause: float) -> Iterator[list[float]]:
-    samples, done, failures = [measure()], threading.Event(), []
-
-    def sample() -> None:
-        try:
-            while not done.wait(pause):
-                samples.append(measure())
-        except Exception as error:
-            failures.append(error)
-
-    thread = threading.Thread(target=sample)
-    thread.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        thread.join()
-    assert not failures, failures
 
 
 def latency(agent: Agent, mock: Mock, calls: int) -> None:

@@ -32,12 +32,12 @@ async def settle(ctx: Context, id: str, *, revoke: bool) -> tuple[Delegation | N
             if cause := authority.lost_backing(change.org, d):
                 d = await change.revoke(d, PROTEM, cause, cascade=True)
             else:
-                d = await _mint(ctx, change, d)
+                d = await make_live(ctx, change, d)
         await progress.mark_caught_up(change.db, d.ordinal)
     return d, change.now
 
 
-async def _mint(ctx: Context, change: Change, d: Delegation) -> Delegation:
+async def make_live(ctx: Context, change: Change, d: Delegation) -> Delegation:
     capability = Capability(
         jti=uuid.uuid4().urn,
         delegation_id=d.id,
