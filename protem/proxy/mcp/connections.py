@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import httpx2
 from mcp import Client, StdioServerParameters
@@ -21,8 +22,11 @@ _IDLE_SECONDS = 300
 
 # The library gives the command a process group of its own. `cat` relays its input, and so learns
 # when our end of the pipe closes, which the kernel does however we die. Whichever side ends first
-# takes the group with it.
-_TETHER = '{ cat; exec >&-; sleep 1; kill -s KILL 0; } | { "$@"; kill -s KILL 0; }'
+# takes the group with it. A command that has stopped reading can block `cat`, hence the first line.
+_TETHER = """
+{ while kill -0 $PPID; do sleep 1; done; kill -s KILL 0; } >/dev/null 2>&1 &
+{ cat; exec >&-; sleep 1; kill -s KILL 0; } | { "$@"; kill -s KILL 0; }
+"""
 
 # Built on import, which is off the event loop.
 _TLS = httpx2.create_ssl_context()
@@ -50,7 +54,8 @@ class _Process:
             self._stopping.cancel()
         self._users += 1
         try:
-            await asyncio.wait([self._client, self.task], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [self._client, self.task]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if self.task.done():
                 self.task.result()
             yield self._client.result()

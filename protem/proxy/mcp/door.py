@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -43,7 +43,8 @@ class Door:
             if visit.method != "tools/call":
                 visit.reach((await self._ctx.view()).org)
             self._serving = self._serving or asyncio.create_task(self._serve())
-            await asyncio.wait([self._ready, self._serving], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [self._ready, self._serving]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if self._serving.done():
                 raise MissingExtra(
                     "mcp_not_installed",
