@@ -88,10 +88,10 @@ def test_an_upstream_gets_its_secret_the_identity_and_nothing_of_the_agents(prot
     assert witness(protem, task, "remote", OTHER)["headers"]["x-palonexus-actor"] == OTHER
 
 
-def test_an_upstreams_error_is_relayed_without_its_secret(protem, task):
+def test_an_upstreams_error_is_relayed_without_its_secret_and_not_logged(protem, task):
     result = call(protem, task, "complain", {}, "remote")
     assert "bad key [secret]" in result["content"][0]["text"]
-    assert KEY not in protem.server.output()
+    assert "bad key" not in protem.server.output()
 
 
 def test_an_upstream_that_is_not_there_is_named(protem, task):

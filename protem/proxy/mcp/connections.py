@@ -167,7 +167,9 @@ def _failure(service: str, error: Exception, secret: str | None, connected: bool
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     said = str(error).replace(secret, "[secret]") if secret else str(error)
-    log.warning("%s failed: %s: %s", service, type(error).__name__, visible(said[:500]))
+    # Once connected, an error may quote the call's arguments or its result.
+    cause = "" if connected else f": {visible(said[:500])}"
+    log.warning("%s failed: %s%s", service, type(error).__name__, cause)
     if not connected:
         return UpstreamFailed(
             "upstream_unreachable",
