@@ -56,7 +56,8 @@ def restore(
     say(f"Restored to record {done.last_seq} of the ledger, written at {rfc3339(done.last_at)}.")
     say(f"Grants and pending requests ended: {done.ended}")
     say(f"Tokens, sessions and sign-in links revoked: {done.tokens_revoked}")
-    say("\nWhatever came after that record is gone. Before agents go back to work:")
+    say()
+    say("Whatever came after that record is gone. Before agents go back to work:")
     first = (
         "Revoke again each token that was revoked since."
         if keep_tokens
