@@ -1,5 +1,6 @@
 """The simulator gives the real answer, and changes nothing."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,6 +20,7 @@ from tests.support.cast import (
     SRE,
     TRIAGE,
 )
+from tests.support.snippets import blocks
 from tests.support.stack import Cluster
 
 SCENARIO = "devops-incident"
@@ -172,6 +174,13 @@ def test_a_preview_is_a_hint_of_a_persons_authority(up, person, action, reason):
     found = ok(preview(up, person, action))
     assert (found["hint"], found["allow"], found["reason"]) == (True, reason is None, reason)
     assert len(failed_at(found)) == (0 if reason is None else 1)
+
+
+def test_the_manuals_examples_are_answered(up):
+    [examples] = blocks("docs/approvers.md", "sh", "/v1/simulate")
+    bodies = re.findall(r"-d '(.*?)'", examples, re.DOTALL)
+    reasons = [ok(up.send(MAYA, "POST", "/v1/simulate", content=body))["reason"] for body in bodies]
+    assert reasons[1:] == [f"outside_scenario_domain:{SCENARIO}"]
 
 
 def test_bad_questions_are_refused_with_their_cause(up, task):

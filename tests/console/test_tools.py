@@ -72,13 +72,20 @@ def test_an_approver_reads_their_records_and_cannot_verify(up, open_page, task):
 
 
 @contextmanager
-def forged(up, seq):
+def forged(up, seq, forgery='"allow":true'):
     rewrite = "UPDATE ledger SET record = replace(record, '{}', '{}') WHERE seq = {}".format
-    up.sql(rewrite('"allow":false', '"allow":true', seq))
+    up.sql(rewrite('"allow":false', forgery, seq))
     try:
         yield
     finally:
-        up.sql(rewrite('"allow":true', '"allow":false', seq))
+        up.sql(rewrite(forgery, '"allow":false', seq))
+
+
+def test_a_record_that_cannot_be_read_is_listed_as_damaged(up, open_page, task):
+    seq = up.authz(task).headers["x-protem-audit-seq"]
+    with forged(up, seq, "<garbage>"):
+        page = open_page("/audit", AUDITOR)
+    expect(page.locator(".ledger li", has_text=f"#{seq}")).to_contain_text("Damaged")
 
 
 def test_verify_chain_is_green_only_when_it_checked_and_found_no_break(up, open_page, task):

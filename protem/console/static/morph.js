@@ -5,8 +5,9 @@ function isTyped(field) {
   return field.matches("select") ? field.selectedIndex > 0 : field.value !== field.defaultValue;
 }
 
-export function hasTyping(element) {
-  return [...element.querySelectorAll("input:not([type=hidden]), select")].some(isTyped);
+function hasTyping(element) {
+  const fields = [...element.querySelectorAll("input:not([type=hidden]), select")];
+  return fields.some((field) => isTyped(field) && !field.closest("details:not([open])"));
 }
 
 // What the reader or this script has set, and the server knows nothing of.

@@ -1,7 +1,5 @@
 // Keeps what someone is reading or reaching for where it is, while the page changes around it.
 
-import { hasTyping } from "./morph.js";
-
 const CONTROLS = "button, .button";
 // A finger cannot be seen before it lands, so for this long all that is on screen is held still.
 const READING_MS = 60_000;
@@ -33,7 +31,7 @@ export function heldItems() {
     ...items
       .filter((item) => reading && onScreen(item) && item.matches("article, :has(button)"))
       .sort((a, b) => heightOnScreen(b) - heightOnScreen(a)),
-    ...items.filter((item) => hasTyping(item) || item.querySelector("[open], [aria-busy]")),
+    ...items.filter((item) => item.querySelector("[open], [aria-busy]")),
   ]);
   return [...held];
 }

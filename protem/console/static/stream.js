@@ -8,11 +8,12 @@ export function listen({ onEvent, onLost }) {
   const tabs = new BroadcastChannel("protem");
   let source = null;
   let claim = 0;
+  let heardAt = Date.now();
   let timer;
 
-  function leadIn(ms, { lost = false } = {}) {
+  function next(step, ms) {
     clearTimeout(timer);
-    timer = setTimeout(() => (lost ? fail() : lead()), ms);
+    timer = setTimeout(step, ms);
   }
 
   function resign() {
@@ -21,14 +22,15 @@ export function listen({ onEvent, onLost }) {
   }
 
   function heard(event) {
-    leadIn(SILENCE_MS, { lost: true });
+    heardAt = Date.now();
+    next(fail, SILENCE_MS);
     onEvent(event);
   }
 
   function fail() {
     if (source) tabs.postMessage({ lost: true });
     resign();
-    leadIn(RETRY_MS);
+    next(lead, RETRY_MS);
     onLost();
   }
 
@@ -36,7 +38,7 @@ export function listen({ onEvent, onLost }) {
     resign();
     claim = Math.max(Date.now(), claim + 1) + Math.random();
     tabs.postMessage({ claim });
-    leadIn(SILENCE_MS, { lost: true });
+    next(fail, SILENCE_MS);
     source = new EventSource("/live");
     source.onerror = fail;
     source.onmessage = ({ data }) => {
@@ -49,11 +51,11 @@ export function listen({ onEvent, onLost }) {
   tabs.onmessage = ({ data }) => {
     if (data.event) heard(data.event);
     if (data.lost) onLost();
-    if (data.left) leadIn(Math.random() * 200);
+    if (data.left) next(lead, Math.random() * 200);
     if (data.claim > claim) {
       claim = data.claim;
       resign();
-      leadIn(SILENCE_MS, { lost: true });
+      next(fail, SILENCE_MS);
     }
   };
 
@@ -63,6 +65,11 @@ export function listen({ onEvent, onLost }) {
   });
   addEventListener("offline", fail);
   addEventListener("online", lead);
-  document.addEventListener("visibilitychange", () => document.hidden || lead());
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return;
+    // A phone that wakes has run no timer, and must not look live until it is.
+    if (Date.now() - heardAt > SILENCE_MS) onLost();
+    lead();
+  });
   lead();
 }
