@@ -74,12 +74,11 @@ async def held_body(visit: Visiting, id: Id) -> Response:
 
 
 def _terms_seen(d: Delegation, form: Mapping[str, str]) -> Approval:
-    """The vote names its terms, so one that another narrows in this instant is refused too."""
+    """The vote names its terms, so that `lifecycle.narrow` checks them again under the lock."""
     hidden = {name: form.get(f"seen.{name}", "") for name in ("resource", "ttlSeconds", "maxUses")}
     seen = forms.read(Approval, hidden)
-    if d.status == "pending" and (seen.resource, seen.ttl_seconds, seen.max_uses) != astuple(
-        d.terms
-    ):
+    as_seen = (seen.resource, seen.ttl_seconds, seen.max_uses)
+    if d.status == "pending" and as_seen != astuple(d.terms):
         raise Conflict(
             "terms_changed",
             "The terms changed while you were reading, so your approval was not recorded. "
