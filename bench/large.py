@@ -88,7 +88,7 @@ def revoke_under_load(up: Up, load: Load) -> None:
     assert wrk.poll() is None, "the load ended before the revokes did"
     cuts = statistics.quantiles(taken, n=100)
     print(
-        f"Revoke under {finish(wrk).rate:,.0f} calls/s: p50 {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms"
+        f"Revoke at {finish(wrk).rate:,.0f} calls/s: p50 {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms"
     )
 
 

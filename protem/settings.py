@@ -82,6 +82,7 @@ class Settings(BaseSettings):
     )
     upstream_timeout_seconds: PositiveFloat = 60
     mcp_hold_seconds: float = Field(default=20, ge=0)
+    max_mcp_processes: PositiveInt = 32
     token_seconds: PositiveInt = 90 * DAY
     max_token_seconds: PositiveInt = 366 * DAY
 

@@ -58,6 +58,7 @@ class _Waiting(Struct):
     token_hash: str
     call: Call
     answer: "asyncio.Future[Decision]"
+    counted: bool
     asked: dict[str, bool] | None = None
     """What workflows have said for this call, by delegation."""
 
@@ -152,12 +153,15 @@ class Decider:
         self._draining: asyncio.Task[None] | None = None
         self._remembered = _Remembered(-1)
 
-    def decide(self, secret: bytes, call: Call) -> "asyncio.Future[Decision]":
+    def decide(
+        self, secret: bytes, call: Call, counted: bool = False
+    ) -> "asyncio.Future[Decision]":
         """Authenticate, decide, count and record a call.
 
+        `counted` says that its request has already counted towards the token's rate.
         Raises `Unauthenticated`, `TooMany` or `Unavailable`. Those three are not recorded.
         """
-        waiting = _Waiting(tokens.hash_of(secret), call, self._loop.create_future())
+        waiting = _Waiting(tokens.hash_of(secret), call, self._loop.create_future(), counted)
         self._enqueue(waiting)
         return waiting.answer
 
@@ -227,7 +231,7 @@ class Decider:
             if caller is None or not caller.is_valid("api", change.now):
                 metrics.TURNED_AWAY.labels("unauthenticated").inc()
                 waiting.answer.set_exception(unauthenticated())
-            elif waiting.asked is None and not self._limiter.allows(caller.id):
+            elif not waiting.counted and not self._limiter.allows(caller.id):
                 metrics.TURNED_AWAY.labels("rate_limited").inc()
                 waiting.answer.set_exception(self._limiter.refusal())
             else:
@@ -256,6 +260,7 @@ class Decider:
             waiting.answer.cancel()
         else:
             waiting.asked = {**(waiting.asked or {}), id: asking.result()}
+            waiting.counted = True
             self._enqueue(waiting)
 
     def _fail(self, calls: list[_Waiting], error: Exception) -> None:

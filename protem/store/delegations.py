@@ -51,7 +51,11 @@ _BY_ID = Query(_SELECT.where(c.id == bindparam("id")))
 _BY_IDS = Query(_SELECT.where(one_of(c.id, "ids")))
 _BY_JTI = Query(_SELECT.where(c.vc_jti == bindparam("jti")))
 _SAME = Query(
-    _SELECT.where(c.fingerprint == bindparam("fingerprint"), c.due_at > bindparam("after"))
+    _SELECT.where(
+        c.fingerprint == bindparam("fingerprint"),
+        or_(c.status == "pending", c.status == "denied"),
+        c.due_at > bindparam("after"),
+    )
 )
 _BY_KEY = Query(
     _SELECT.join(schema.request_keys, schema.request_keys.c.delegation_id == c.id).where(
@@ -134,7 +138,7 @@ async def by_request_key(db: Reader, actor: str, key: str) -> Delegation | None:
 
 
 async def like(db: Reader, d: Delegation, after: int) -> list[Delegation]:
-    """Requests for the same call that were still open at `after`."""
+    """Pending and denied requests for the same call that were still open at `after`."""
     return await _all(db, _SAME, fingerprint=fingerprint(d), after=after)
 
 

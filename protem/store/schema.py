@@ -96,7 +96,7 @@ delegations = Table(
     Index("delegations_vc_jti", "vc_jti", unique=True),
     Index("delegations_status_slot", "status_slot", unique=True),
     Index("delegations_match_key", "match_key", "ordinal"),
-    Index("delegations_fingerprint", "fingerprint", "due_at"),
+    Index("delegations_fingerprint", "fingerprint", "status", "due_at"),
     Index("delegations_changed", "changed_seq"),
     Index("delegations_behind", "behind_since"),
     Index("delegations_due", "due_at"),

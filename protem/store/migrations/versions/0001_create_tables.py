@@ -77,7 +77,7 @@ def upgrade() -> None:
     op.create_index("delegations_behind", "delegations", ["behind_since"])
     op.create_index("delegations_changed", "delegations", ["changed_seq"])
     op.create_index("delegations_due", "delegations", ["due_at"])
-    op.create_index("delegations_fingerprint", "delegations", ["fingerprint", "due_at"])
+    op.create_index("delegations_fingerprint", "delegations", ["fingerprint", "status", "due_at"])
     op.create_index("delegations_id", "delegations", ["id"], unique=True)
     op.create_index("delegations_kind", "delegations", ["kind", "ordinal"])
     op.create_index("delegations_kind_changed", "delegations", ["kind", "changed_seq"])
