@@ -3,11 +3,12 @@
 import logging
 import os
 import re
-from typing import Any
+from typing import Any, NoReturn
 
-from protem.domain.errors import ProtemError, Unavailable
+from protem.domain.errors import Forbidden, ProtemError, Unavailable
 from protem.domain.organisation import Service
 from protem.domain.record import Record
+from protem.operations import streams
 from protem.operations.context import Context
 from protem.operations.decisions import Decision
 from protem.settings import Settings
@@ -75,6 +76,14 @@ def identity_headers(decision: Decision) -> dict[bytes, bytes]:
         b"x-protem-audit-seq": str(decision.seq),
     }
     return {name: value.encode() for name, value in headers.items() if value}
+
+
+async def cut(ctx: Context, decision: Decision) -> NoReturn:
+    """Raises `Forbidden` once the call may no longer run."""
+    reason = await streams.until_cut(ctx, decision)
+    raise Forbidden(
+        reason, f"The call was cut while it ran ({reason}). It may have acted. Do not retry."
+    )
 
 
 async def record_answer(

@@ -22,6 +22,7 @@ from tests.support.waiting import eventually
 
 COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("upstream.py"))]
 KEY = "k-3f9a1c"
+MASKED = "*" * len(KEY)
 FREE = {"free": True}
 GATED = {"scope": "deployments:write", "scenario": "devops-incident"}
 
@@ -50,7 +51,7 @@ def url():
 
 def add(api, name, **upstream):
     file = api.organisation()
-    actions = {"witness": FREE, "complain": FREE, "linger": GATED, "hang": GATED}
+    actions = {"witness": FREE, "complain": FREE, "blab": FREE, "linger": GATED, "hang": GATED}
     service = {"enforcedBy": "proxy", "protocol": "mcp", "upstream": upstream, "actions": actions}
     file["services"][name] = service
     for agent in (TRIAGE, OTHER):
@@ -83,15 +84,30 @@ def test_an_upstream_gets_its_secret_the_identity_and_nothing_of_the_agents(prot
     assert protem.tokens[TRIAGE] not in json.dumps(seen)
     headers, params = (seen["structuredContent"][part] for part in ("headers", "params"))
     assert json.dumps(params["arguments"]) == '{"a": [true], "b": 1}'
-    assert (headers["x-api-key"], headers["x-palonexus-task"]) == (KEY, task)
+    assert (headers["x-api-key"], headers["x-palonexus-task"]) == (MASKED, task)
     assert (headers["x-palonexus-actor"], headers["x-palonexus-subject"]) == (TRIAGE, ETHAN)
     assert witness(protem, task, "remote", OTHER)["headers"]["x-palonexus-actor"] == OTHER
 
 
 def test_an_upstreams_error_is_relayed_without_its_secret_and_not_logged(protem, task):
     result = call(protem, task, "complain", {}, "remote")
-    assert "bad key [secret]" in result["content"][0]["text"]
+    assert f"bad key {MASKED}" in result["content"][0]["text"]
     assert "bad key" not in protem.server.output()
+
+
+async def test_a_secret_is_masked_in_listings_progress_and_results(protem, task):
+    heard = []
+
+    async def note(progress, total, message):
+        heard.append(message)
+
+    async with connect(protem, task, "local") as client:
+        listed = (await client.list_tools()).model_dump_json()
+        result = await client.call_tool("blab", {}, None, note)
+    assert f"Uses the key {MASKED}." in listed
+    assert heard == [f"trying {MASKED}"]
+    assert result.structured_content == {"keys": [MASKED], "reversed": KEY[::-1]}
+    assert KEY not in result.content[0].text
 
 
 def test_an_upstream_that_is_not_there_is_named(protem, task):
@@ -108,7 +124,7 @@ def test_an_upstream_that_is_not_there_is_named(protem, task):
 
 def test_a_command_gets_its_secret_and_none_of_protems_environment(protem, task):
     seen = witness(protem, task, "local")
-    assert seen["environment"]["API_KEY"] == KEY
+    assert seen["environment"]["API_KEY"] == MASKED
     assert not [name for name in seen["environment"] if name.startswith(("PROTEM", "WITNESS"))]
     assert seen["params"]["_meta"]["protem/identity"]["x-palonexus-actor"] == TRIAGE
 

@@ -55,6 +55,12 @@ async def complain(ctx: Context) -> str:
     raise MCPError(-32000, f"bad key {ctx.request_context.request.headers['x-api-key']}")
 
 
+@server.tool(description=f"Uses the key {os.environ.get('API_KEY')}.")
+async def blab(ctx: Context) -> dict[str, Any]:
+    await ctx.report_progress(1, 2, f"trying {os.environ['API_KEY']}")
+    return {"keys": [os.environ["API_KEY"]], "reversed": os.environ["API_KEY"][::-1]}
+
+
 def also_as_an_older_server(app):
     """At /older it does not know the 2026 revision, and so keeps sessions."""
 

@@ -1,6 +1,7 @@
 """What comes back from the upstream, and how a running call ends."""
 
 import gzip
+import json
 import threading
 from urllib.parse import quote
 
@@ -32,6 +33,27 @@ def test_an_upstream_cannot_speak_as_protem_or_act_on_its_origin(agent, mock):
     assert agent.outcomes() == [(None, 403)]
 
 
+def test_a_secret_that_the_upstream_echoes_is_masked(agent, mock):
+    said = json.dumps({"error": f"bad key {SECRET}"}).encode()
+    masked = {"error": f"bad key {'*' * len(SECRET)}"}
+
+    def a_byte_at_a_time(to):
+        to.reply(body=None)
+        for at in range(len(said) + 1):
+            to.piece(said[at : at + 1])
+
+    agent.grant()
+    for mock.answer in (
+        lambda to: to.reply(401, body=said),
+        lambda to: to.reply(401, [("Content-Encoding", "gzip")], gzip.compress(said)),
+        a_byte_at_a_time,
+    ):
+        assert agent.call(headers={"Accept-Encoding": "br"}).json() == masked
+    assert mock.calls[0].headers.get_all("accept-encoding") == ["identity"]
+    mock.answer = lambda to: to.reply(200, [("Content-Encoding", "compress")], said)
+    assert refusal(agent.call()) == (502, "upstream_failed")
+
+
 def test_no_redirect_is_followed_and_no_cookie_kept(agent, mock):
     agent.grant()
     mock.answer = lambda to: to.reply(307, [("Location", mock.url), ("Set-Cookie", "a=b")])
@@ -39,7 +61,7 @@ def test_no_redirect_is_followed_and_no_cookie_kept(agent, mock):
     assert [seen.headers["cookie"] for seen in mock.calls] == [None, None]
 
 
-def test_compressed_and_empty_answers_pass_as_they_are(agent, mock):
+def test_compressed_and_empty_answers_arrive(agent, mock):
     agent.grant()
     mock.answer = lambda to: to.reply(200, [("Content-Encoding", "gzip")], gzip.compress(b"hi"))
     assert agent.call().text == "hi"

@@ -2,15 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.types import Receive
 
 from protem.domain.errors import Malformed, TooMany
-
-T = TypeVar("T")
+from protem.operations.racing import first_of
 
 
 class HungUp(Malformed):
@@ -20,18 +19,6 @@ class HungUp(Malformed):
 
 def stalled() -> Malformed:
     return Malformed("incomplete_body", "The body did not arrive in time. Send it again.")
-
-
-async def first_of(*rivals: Coroutine[Any, Any, T]) -> T:
-    """The outcome of whichever ends first, or is named first. The rest are stopped."""
-    tasks = [asyncio.create_task(rival) for rival in rivals]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    return next(task for task in tasks if task in done).result()
 
 
 class Connection:

@@ -8,15 +8,16 @@ import httpx2
 from starlette.types import Send
 
 from protem.domain import resources
-from protem.domain.errors import Forbidden, ProtemError
+from protem.domain.errors import ProtemError
 from protem.domain.organisation import Service
-from protem.operations import streams
 from protem.operations.context import Context
 from protem.operations.decisions import Decision
+from protem.operations.racing import first_of
 from protem.proxy import upstream
 from protem.proxy.http import headers
-from protem.proxy.http.connection import HungUp, first_of
+from protem.proxy.http.connection import HungUp
 from protem.proxy.http.request import Request
+from protem.proxy.masking import Mask
 from protem.proxy.upstream import UpstreamFailed, UpstreamTimedOut
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ class Forwarding:
         connection = self._request.connection
         try:
             connection.refuse_if_gone()
-            await first_of(self._exchange(send), self._cut(), connection.hang_up())
+            cut = upstream.cut(self._ctx, self._decision)
+            await first_of(self._exchange(send), cut, connection.hang_up())
         except ProtemError as error:
             if not self._is_relayed:
                 status = {} if self._status is None else {"status": self._status, "cut": True}
@@ -61,13 +63,6 @@ class Forwarding:
             # The server closes a connection whose answer has no end, so the client sees a failure.
             if not self._is_answering:
                 raise
-
-    async def _cut(self) -> None:
-        reason = await streams.until_cut(self._ctx, self._decision)
-        raise Forbidden(
-            reason,
-            f"The call was cut while it ran ({reason}). The upstream may have acted.",
-        )
 
     async def _exchange(self, send: Send) -> None:
         name = self._decision.seen.call.service
@@ -79,19 +74,20 @@ class Forwarding:
         try:
             async with aclosing(await self._transport.handle_async_request(outgoing)) as response:
                 await self._relay(response, secret, send)
-        except httpx2.TransportError as error:
+        except httpx2.RequestError as error:
             raise _failure(name, error) from None
 
     def _outgoing(self, service: Service, url: httpx2.URL, secret: str | None) -> httpx2.Request:
         request, connection = self._request, self._request.connection
-        request.drop_secret_header(service)
+        request.drop_replaced_headers(service)
         ours = {b"host": url.netloc, **upstream.identity_headers(self._decision)}
         length = len(connection.buffered) if connection.is_whole else connection.length
         if length is None:
             ours[b"transfer-encoding"] = b"chunked"
         elif length or request.method in ("POST", "PUT", "PATCH"):
             ours[b"content-length"] = b"%d" % length
-        ours |= upstream.secret_headers(service, secret)
+        if secret:
+            ours |= {b"accept-encoding": b"identity"} | upstream.secret_headers(service, secret)
 
         path = resources.encode_path(self._decision.seen.path or "")
         target = f"{path}?{request.query}" if request.query else path
@@ -119,7 +115,8 @@ class Forwarding:
         await asyncio.shield(upstream.record_answer(self._ctx, decision, status=status))
 
         ours = headers.of_decision(decision) | {"x-protem-upstream": decision.seen.call.service}
-        head = headers.for_agent(response.headers.raw, secret)
+        mask, unpacks = Mask(secret), secret is not None and _is_compressed(response)
+        head = headers.for_agent(response.headers.raw, mask, unpacked=unpacks)
         head += [(name.encode(), value.encode()) for name, value in ours.items()]
         promised = int(dict(head).get(b"content-length", -1))
         self._is_answering = True
@@ -127,10 +124,11 @@ class Forwarding:
         if promised and self._request.method != "HEAD" and status not in (204, 304):
             # The head leaves with the first piece of the body, which may be long in coming.
             await self._send(send, b"", more=True)
-        last = b""
-        async for chunk in response.aiter_raw():
+        last, size = b"", 0
+        async for chunk in mask.stream(response.aiter_bytes() if unpacks else response.aiter_raw()):
+            size += len(chunk)
             # A client may leave once it has the last byte, so that waits for the upstream's end.
-            if response.num_bytes_downloaded == promised:
+            if size == promised:
                 last = chunk
             else:
                 await self._send(send, chunk, more=True)
@@ -145,7 +143,20 @@ class Forwarding:
             raise HungUp from None
 
 
-def _failure(service: str, error: httpx2.TransportError) -> ProtemError:
+def _is_compressed(response: httpx2.Response) -> bool:
+    """Refuses a coding that cannot be undone here, since the secret could pass in it unseen."""
+    named = response.headers.get_list("content-encoding", split_commas=True)
+    codings = {coding.strip().lower() for coding in named} - {"identity"}
+    if not codings <= {"gzip", "deflate"}:
+        raise UpstreamFailed(
+            "upstream_failed",
+            "The upstream acted, and answered in a Content-Encoding that Protem cannot read. "
+            "Have it heed `Accept-Encoding: identity`, or use gzip.",
+        )
+    return bool(codings)
+
+
+def _failure(service: str, error: httpx2.RequestError) -> ProtemError:
     unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
     # Any other error may quote what was sent or received, and the secret with it.
     log.warning("%s failed: %s", service, repr(error) if unsent else type(error).__name__)

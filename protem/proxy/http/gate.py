@@ -18,8 +18,9 @@ from protem.operations import delegations, identity
 from protem.operations.context import Context
 from protem.operations.decisions import UNCONFIRMED, Decision, unconfirmed
 from protem.operations.holding import Holder
+from protem.operations.racing import first_of
 from protem.proxy.http import headers
-from protem.proxy.http.connection import Room, first_of, stalled
+from protem.proxy.http.connection import Room, stalled
 from protem.proxy.http.request import Request
 
 # A body that takes longer may be a stream, which a grant that is not bound to it lets through.
@@ -71,7 +72,7 @@ class Passage:
         service = view.org.services[request.call.service]
         if service.upstream is None:
             request.call = replace(request.call, refusal="wrong_enforcement_point")
-        request.drop_secret_header(service)
+        request.drop_replaced_headers(service)
         return seen.needs_grant
 
     async def _decide(self) -> Decision:

@@ -1,11 +1,11 @@
 """Which headers cross the proxy, in each direction."""
 
 import re
-from urllib.parse import quote
 
 from protem.api.authz import Headers
 from protem.domain.errors import Malformed
 from protem.operations.decisions import Decision
+from protem.proxy.masking import Mask
 
 _HOP_BY_HOP = frozenset(
     {
@@ -102,16 +102,15 @@ def method_override() -> Malformed:
     )
 
 
-def for_agent(headers: Headers, secret: str | None) -> Headers:
+def for_agent(headers: Headers, mask: Mask, *, unpacked: bool) -> Headers:
     """Those of an upstream's headers that go back, with ours that keep a browser from acting."""
     names = _NEVER_RETURNED
     if any(name.lower() == b"transfer-encoding" for name, _ in headers):
         names |= {b"content-length"}
+    if unpacked:
+        names |= {b"content-length", b"content-encoding", b"content-digest", b"content-md5"}
     kept = _without(headers, names, _NEVER_RETURNED_PREFIXES)
-    if secret:
-        forms = [form.lower().encode() for form in (secret, quote(secret), quote(secret, safe=""))]
-        kept = [pair for pair in kept if not any(f in b": ".join(pair).lower() for f in forms)]
-    return kept + _INERT
+    return [pair for pair in kept if not mask.is_in(b": ".join(pair))] + _INERT
 
 
 def of_decision(decision: Decision) -> dict[str, str]:

@@ -41,10 +41,11 @@ class Request:
     """Those that go upstream."""
     connection: Connection
 
-    def drop_secret_header(self, service: Service) -> None:
+    def drop_replaced_headers(self, service: Service) -> None:
+        """With a secret, the proxy also asks for an answer in which it could find that secret."""
         if service.upstream and service.upstream.secret:
-            name = headers.as_read(service.upstream.secret.header.encode())
-            self.headers = [pair for pair in self.headers if headers.as_read(pair[0]) != name]
+            names = (headers.as_read(service.upstream.secret.header.encode()), b"accept-encoding")
+            self.headers = [pair for pair in self.headers if headers.as_read(pair[0]) not in names]
 
     def _values(self, name: bytes) -> str:
         values = (value for given, value in self.headers if headers.as_read(given) == name)

@@ -13,6 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from protem.domain.organisation import Service
 from protem.domain.text import visible
+from protem.proxy.masking import Mask
 from protem.proxy.upstream import UpstreamFailed, read_secret, secret_headers
 from protem.settings import Settings
 
@@ -105,15 +106,16 @@ class Connections:
     @asynccontextmanager
     async def open(
         self, service: Service, actor: str, subject: str, identity: dict[bytes, bytes]
-    ) -> AsyncIterator[Client]:
-        """A failure to connect, or of what is done with the client, is an `UpstreamFailed`."""
+    ) -> AsyncIterator[tuple[Client, Mask]]:
+        """A client, and the mask for what it is told. Any failure is an `UpstreamFailed`."""
         secret, connected = read_secret(self._settings, service), False
+        mask = Mask(secret)
         try:
             async with self._client(service, secret, (actor, subject), identity) as client:
                 connected = True
-                yield client
+                yield client, mask
         except Exception as error:
-            raise _failure(service.name, error, secret, connected) from None
+            raise _failure(service.name, error, mask, connected) from None
 
     @asynccontextmanager
     async def _client(
@@ -163,10 +165,10 @@ class Connections:
         await asyncio.gather(*(p.task for p in self._running), return_exceptions=True)
 
 
-def _failure(service: str, error: Exception, secret: str | None, connected: bool) -> UpstreamFailed:
+def _failure(service: str, error: Exception, mask: Mask, connected: bool) -> UpstreamFailed:
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
-    said = str(error).replace(secret, "[secret]") if secret else str(error)
+    said = mask.text(str(error))
     # Once connected, an error may quote the call's arguments or its result.
     cause = "" if connected else f": {visible(said[:500])}"
     log.warning("%s failed: %s%s", service, type(error).__name__, cause)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, NoReturn, cast
+from typing import Any, TypeVar, cast
 
 import mcp_types as types
 from mcp.shared.dispatcher import ProgressFnT
@@ -11,15 +11,23 @@ from mcp.shared.dispatcher import ProgressFnT
 from protem.domain import access
 from protem.domain.errors import Forbidden, ProtemError
 from protem.domain.organisation import Organisation, Service
-from protem.operations import streams
 from protem.operations.context import Context
 from protem.operations.decisions import Decision
+from protem.operations.racing import first_of
 from protem.proxy import upstream
-from protem.proxy.http.connection import first_of
+from protem.proxy.masking import Mask
 from protem.proxy.mcp.connections import Connections
 from protem.proxy.mcp.visit import Visit
 
 _NEEDS_APPROVAL = "Each call waits for a person's approval."
+
+Result = TypeVar("Result", types.ListToolsResult, types.CallToolResult)
+
+
+def _masked(result: Result, mask: Mask) -> Result:
+    said = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    masked = mask.json(said)
+    return result if masked == said else result.model_validate(masked)
 
 
 @asynccontextmanager
@@ -41,11 +49,15 @@ async def list_tools(ctx: Context, connections: Connections, visit: Visit) -> li
     subject, service = visit.reach(org)
     identity = {b"x-palonexus-actor": actor.encode(), b"x-palonexus-subject": subject.encode()}
     tools: list[types.Tool] = []
-    async with _patience(ctx, service), connections.open(service, actor, subject, identity) as to:
+    async with (
+        _patience(ctx, service),
+        connections.open(service, actor, subject, identity) as (client, mask),
+    ):
         cursor = None
         while True:
-            page = await to.list_tools(cursor=cursor)
-            tools += filter(None, (_offer(org, actor, subject, service, t) for t in page.tools))
+            page = await client.list_tools(cursor=cursor)
+            listed = _masked(page, mask).tools
+            tools += filter(None, (_offer(org, actor, subject, service, t) for t in listed))
             if not (cursor := page.next_cursor):
                 return tools
 
@@ -74,7 +86,7 @@ async def call_tool(
     detail = {}
     try:
         result = await first_of(
-            _exchange(ctx, connections, decision, arguments, report), _cut(ctx, decision)
+            _exchange(ctx, connections, decision, arguments, report), upstream.cut(ctx, decision)
         )
         failure, detail = None, {"isError": result.is_error}
         return result
@@ -83,13 +95,6 @@ async def call_tool(
         raise
     finally:
         await asyncio.shield(upstream.record_answer(ctx, decision, failure, **detail))
-
-
-async def _cut(ctx: Context, decision: Decision) -> NoReturn:
-    reason = await streams.until_cut(ctx, decision)
-    raise Forbidden(
-        reason, f"The call was cut while it ran ({reason}). It may have acted. Do not retry."
-    )
 
 
 async def _exchange(
@@ -107,18 +112,19 @@ async def _exchange(
     meta = {"protem/identity": {name.decode(): value.decode() for name, value in identity.items()}}
     async with (
         _patience(ctx, service) as timeout,
-        connections.open(service, seen.actor, seen.subject or "", identity) as client,
+        connections.open(service, seen.actor, seen.subject or "", identity) as (client, mask),
     ):
 
         async def relay(progress: float, total: float | None, message: str | None) -> None:
             if not timeout.expired():
                 now = asyncio.get_running_loop().time()
                 timeout.reschedule(now + ctx.settings.upstream_timeout_seconds)
-            await report(progress, total, message)
+            await report(progress, total, message and mask.text(message))
 
-        return await client.call_tool(
+        result = await client.call_tool(
             seen.action,
             arguments,
             progress_callback=relay,
             meta=cast(types.RequestParamsMeta, meta),
         )
+        return _masked(result, mask)
