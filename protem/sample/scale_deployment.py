@@ -1,16 +1,15 @@
 """The sample's `scale_deployment`: a service with no gate of its own, only a secret."""
 
-import hmac
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Depends, FastAPI, Header, HTTPException, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.types import ASGIApp
 
-from protem import sample
+from protem.sample.secret import demand_secret
 
 
 class Scale(BaseModel):
@@ -19,15 +18,9 @@ class Scale(BaseModel):
 
 @asynccontextmanager
 async def app(data_dir: Path) -> AsyncIterator[ASGIApp]:
-    secret_file = sample.secret_file(data_dir, "scale_deployment")
     calls: list[dict[str, Any]] = []
-
-    async def demand_secret(authorization: Annotated[str, Header()] = "") -> None:
-        expected = b"Bearer " + secret_file.read_bytes().strip()
-        if not hmac.compare_digest(authorization.encode(), expected):
-            raise HTTPException(401, "Send this service's secret.", {"WWW-Authenticate": "Bearer"})
-
-    api = FastAPI(dependencies=[Depends(demand_secret)], openapi_url=None)
+    secret = Depends(demand_secret(data_dir, "scale_deployment"))
+    api = FastAPI(dependencies=[secret], openapi_url=None)
 
     @api.post("/deployments/{name}/scale")
     async def scale(name: str, request: Request) -> dict[str, Any]:

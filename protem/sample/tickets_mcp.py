@@ -1,16 +1,15 @@
 """The sample's `tickets-mcp`: an ordinary MCP server, with no gate of its own but a secret."""
 
-import hmac
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
-from starlette.responses import PlainTextResponse
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from protem import sample
+from protem.sample.secret import demand_secret
 
 
 def _tickets() -> MCPServer:
@@ -45,17 +44,13 @@ def _tickets() -> MCPServer:
 
 @asynccontextmanager
 async def app(data_dir: Path) -> AsyncIterator[ASGIApp]:
-    secret_file = sample.secret_file(data_dir, "tickets-mcp")
+    demand = demand_secret(data_dir, "tickets-mcp")
     server = _tickets()
     tickets = server.streamable_http_app(stateless_http=True)
 
-    async def demand_secret(scope: Scope, receive: Receive, send: Send) -> None:
-        given = dict(scope["headers"]).get(b"authorization", b"")
-        known = hmac.compare_digest(given, b"Bearer " + secret_file.read_bytes().strip())
-        refusal = PlainTextResponse(
-            "Send this service's secret.", 401, {"WWW-Authenticate": "Bearer"}
-        )
-        await (tickets if known else refusal)(scope, receive, send)
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        await demand(Headers(scope=scope).get("authorization", ""))
+        await tickets(scope, receive, send)
 
     async with server.session_manager.run():
-        yield demand_secret
+        yield guarded
