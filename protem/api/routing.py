@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from protem.domain.arguments import parse_json
-from protem.domain.errors import Malformed, TooLarge
+from protem.domain.errors import Invalid, Malformed, TooLarge
 from protem.domain.messages import Failure
 from protem.operations import identity
 from protem.operations.context import Caller, Context
@@ -76,13 +78,43 @@ class _JsonRequest(Request):
         self._json = parse_json(self._body)
 
 
+def _check_query(query: bytes, known: set[str]) -> None:
+    """FastAPI would drop what it does not expect, and `approve?maxUses=1` would set no limit."""
+    try:
+        names = [name for name, _ in parse_qsl(query.decode(), True, errors="strict")]
+    except UnicodeError:
+        raise Malformed("invalid_query", "Send the query in percent-encoded UTF-8.") from None
+    seen = set()
+    for name in names:
+        if name not in known:
+            raise Invalid(
+                "invalid_request",
+                f"Mend the request. This call has no query parameter {name[:80]}. See /docs.",
+            )
+        if name in seen:
+            raise Invalid("invalid_request", f"Mend the request. Give {name} once in the query.")
+        seen.add(name)
+
+
 class _Route(APIRoute):
+    def _query_names(self) -> set[str]:
+        names = set()
+        for param in self.dependant.query_params:
+            kind = param.field_info.annotation
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                for name, field in kind.model_fields.items():
+                    names |= {name, field.alias or name}
+            else:
+                names.add(param.alias)
+        return names
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, known = super().get_route_handler(), self._query_names()
 
         async def authenticated(request: Request) -> Response:
             ctx = await _context(request)
             request.state.caller = await identity.authenticate(ctx, token_of(request))
+            _check_query(request.scope["query_string"], known)
             if self.body_field is not None:
                 body = await read_body(request, ctx.settings.max_body_bytes)
                 request = _JsonRequest(request, body)

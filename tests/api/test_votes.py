@@ -101,3 +101,16 @@ def test_one_person_voting_twice_is_one_vote_and_the_request_goes_unanswered(
         assert (d["status"], d["endReason"], len(d["approvals"])) == ("expired", "unanswered", 1)
         assert refusal(cluster.approve(d, SPONSOR2)) == (409, "already_decided")
         assert verdict(cluster.authz(task, TRIAGE, **DELETE)) == (401, "expired")
+
+
+def test_a_query_that_would_be_dropped_or_misread_is_refused(up, task):
+    d = up.pending(task)
+    check = f"check?actor={TRIAGE}&task={task}&action={d['action']}&resource={WEB}"
+    for method, target, expected in (
+        ("POST", f"/{d['id']}/approve?maxUses=1", (422, "invalid_request")),
+        ("GET", f"/{d['id']}?wiat=30", (422, "invalid_request")),
+        ("GET", f"?task={task}&task=another", (422, "invalid_request")),
+        ("GET", f"/{check}%FF", (400, "invalid_query")),
+    ):
+        assert refusal(up.send(MAYA, method, f"/v1/delegations{target}")) == expected
+    assert up.show(d, wait=0)["approvals"] == []
