@@ -236,3 +236,8 @@ def test_any_edit_is_refused_cleanly_or_builds(start, cut, typed):
     with contextlib.suppress(Invalid):
         file = parse((CLEAN[:start] + typed + CLEAN[start + cut :]).encode())
         assert build(load(file.to_json())) == build(file)
+
+
+def test_the_stored_form_can_be_applied_again_whatever_its_names():
+    file = parse(f"{HEAD}  {'é' * 256}: {{displayName: 𠮷田 🦉}}\n".encode())
+    assert parse(file.to_json().encode()) == file

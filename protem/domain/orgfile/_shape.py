@@ -190,7 +190,8 @@ class OrgFile(Entry):
         """The stored form: the same meaning gives the same text."""
         # Defaults are written out, so that changing one never changes a stored file's meaning.
         plain = self.model_dump(by_alias=True, exclude_none=True)
-        return json.dumps(plain, sort_keys=True, separators=(",", ":"))
+        # Not escaped, since `parse` reads this too, and YAML has no surrogate pairs.
+        return json.dumps(plain, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
 
 
 SECTIONS = ("people", "roles", "scenarios", "services", "agents")
