@@ -70,6 +70,14 @@ def canonical(arguments: object, max_depth: int = MAX_DEPTH) -> str:
         ) from None
 
 
+def parse_canonical(text: str) -> dict[str, Any]:
+    """Arguments that have this form again. RFC 8785 writes a large float with no exponent."""
+    members: dict[str, Any] = json.loads(
+        text, parse_int=lambda digits: int(digits) if abs(int(digits)) < 2**53 else float(digits)
+    )
+    return members
+
+
 def digest_of_canonical(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from protem.domain.arguments import digest, of_request
+from protem.domain.arguments import canonical, digest, of_request, parse_canonical
 from protem.domain.text import visible
 
 
@@ -32,3 +32,8 @@ def test_what_cannot_be_seen_is_spelled_out_and_the_rest_is_kept():
     assert visible("é字 a\u202e\u200b\u00a0\u3164\U000e0041\x1b") == (
         "é字 a⟨U+202E⟩⟨U+200B⟩⟨U+00A0⟩⟨U+3164⟩⟨U+E0041⟩⟨U+001B⟩"
     )
+
+
+@pytest.mark.parametrize("number", [1e20, -(2.0**53), 2**53 - 1, 0.5])
+def test_arguments_that_are_read_back_fit_their_grant(number):
+    assert digest(parse_canonical(canonical({"n": number}))) == digest({"n": number})

@@ -1,12 +1,11 @@
 """Asking for, deciding on and ending delegations."""
 
-import json
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from protem.domain.arguments import DIGEST
+from protem.domain.arguments import DIGEST, parse_canonical
 from protem.domain.delegation import Delegation, DelegationKind, EndReason, Status, Terms
 from protem.domain.messages import Body, Count, Message, Name, Note, PersonName, Resource
 from protem.domain.text import to_datetime
@@ -169,7 +168,7 @@ class DelegationView(Message):
             service=d.service,
             action=d.action,
             reason=d.reason,
-            arguments=None if d.arguments is None else json.loads(d.arguments),
+            arguments=None if d.arguments is None else parse_canonical(d.arguments),
             args_digest=d.args_digest,
             requested=TermsView(**_terms(d.requested)),
             approvals=[
