@@ -47,7 +47,7 @@ async def running(
 
         temporal = EmbeddedTemporal(find_temporal(progress), settings.data_dir)
         stack.callback(temporal.stop)
-        await asyncio.to_thread(temporal.start)
+        await _start(temporal)
         stack.callback(asyncio.create_task(_keep_running(temporal)).cancel)
         settings = settings.model_copy(update={"port": port, **_embedded(temporal)})
 
@@ -71,6 +71,16 @@ def _embedded(temporal: EmbeddedTemporal) -> dict[str, object]:
         if name.startswith("temporal_")
     }
     return defaults | {"temporal_address": temporal.address, "temporal_ui_url": temporal.ui_url}
+
+
+async def _start(temporal: EmbeddedTemporal) -> None:
+    starting = asyncio.create_task(asyncio.to_thread(temporal.start))
+    try:
+        await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        # Ctrl-C cannot end the thread, which would take a stop for a crash and start another.
+        await asyncio.gather(starting, return_exceptions=True)
+        raise
 
 
 async def _keep_running(temporal: EmbeddedTemporal) -> None:

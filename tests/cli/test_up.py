@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -16,7 +17,7 @@ from protem.local.ports import is_free
 from tests.support.api import new_task, ok, verdict
 from tests.support.cast import ADMIN
 from tests.support.programs import need
-from tests.support.stack import Up, environment
+from tests.support.stack import PROTEM, Up, environment
 from tests.support.waiting import eventually
 
 SMOKE = Path(__file__).parents[2] / "scripts" / "phaseB-smoke.sh"
@@ -86,3 +87,21 @@ def test_the_smoke_script_passes(up):
     need("curl"), need("jq")
     done = subprocess.run([SMOKE, up.data_dir], capture_output=True, text=True, env=environment())
     assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["PASS"]), done.stderr
+
+
+def test_ctrl_c_while_temporal_starts_ends_it_once_and_quietly(tmp_path):
+    log = tmp_path / "temporal.log"
+    with subprocess.Popen(
+        [*PROTEM, "up", "--port", "0", "--data-dir", tmp_path],
+        env=environment(),
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run in the background inherits SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as up:
+        try:
+            eventually(lambda: log.exists() and "Server:" in log.read_text())
+        finally:
+            up.send_signal(signal.SIGINT)
+        assert up.communicate(timeout=120)[1].strip() == ""
+    assert log.read_text().count("Server:") == 1
