@@ -23,7 +23,16 @@ def main() -> None:
     try:
         app(prog_name="protem")
     except ProtemError as error:
-        print(
-            f"Error ({error.code}): {visible(error.message, keep_newlines=True)}", file=sys.stderr
-        )
-        sys.exit(1)
+        _fail(error.code, error.message)
+    except UnicodeEncodeError as error:
+        cause = f"{error.object[error.start]!a} cannot be written in {error.encoding}"
+        _fail("invalid_text", f"{cause}. Use UTF-8 for the arguments and the terminal.")
+    except OSError as error:
+        if not error.strerror:
+            raise
+        _fail("system_error", f"{error}. Put that right, and run the command again.")
+
+
+def _fail(code: str, message: str) -> None:
+    print(f"Error ({code}): {visible(message, keep_newlines=True)}", file=sys.stderr)
+    sys.exit(1)

@@ -153,6 +153,8 @@ def revoke(
             reason=reason,
         )
         answer(ended, as_json, f"Delegations ended: {ended.revoked}.")
+        if not (ended.revoked or everything):
+            say("Nothing open matched. Give a name whole, as `protem show` prints it.", err=True)
         return
     is_jti = id.startswith("urn:")
     receipt = protem.revoke(None if is_jti else id, vc_jti=id if is_jti else None, reason=reason)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import typer
 
 from protem.cli.shared import As, DataDir, Json, answer, client, print_json, say, table
-from protem.domain.errors import Invalid
+from protem.domain.errors import Forbidden, Invalid, NotFound, Unauthenticated
 
 app = typer.Typer()
 token = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
@@ -84,7 +84,8 @@ def organisation(
 
     with client(as_name, data_dir).stream("GET", "/v1/organisation") as response:
         document = json.loads(response.read())
-    typer.echo(yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False), nl=False)
+    text = yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
+    typer.echo(text.encode(), nl=False)
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -190,14 +191,22 @@ def enrol(
     if key and did:
         raise Invalid("invalid_request", "Give --key or --did, not both.")
     protem = client(as_name, data_dir)
+    new_file = None
     if did is None:
         key = key or Path(f"{_in_path(name)}.jwk")
         if not key.exists():
             # Saved first: a key that Protem knows and nobody holds would lock the agent out.
             SigningKey.generate().save(key)
+            new_file = key
         did = SigningKey.load(key).did
     path = f"/v1/agents/{_in_path(name)}/key"
-    ended = protem.call("PUT", path, answer=Outcome, json={"did": did}).revoked
+    try:
+        ended = protem.call("PUT", path, answer=Outcome, json={"did": did}).revoked
+    except (NotFound, Forbidden, Unauthenticated):
+        # Only after a refusal. With no answer, Protem may have taken the key.
+        if new_file:
+            new_file.unlink()
+        raise
     made = protem.call("POST", "/v1/tokens", answer=NewToken, json={"name": name})
     if as_json:
         facts = {"name": name, "did": did, "keyFile": key and str(key), "revoked": ended}

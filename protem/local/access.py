@@ -23,7 +23,7 @@ def read(data_dir: Path) -> Access | None:
     path = data_dir / "access.json"
     try:
         return msgspec.json.decode(path.read_bytes(), type=Access)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
         raise Invalid(

@@ -1,11 +1,14 @@
 """The commands for approvers, operators and administrators."""
 
 import json
+import os
 import stat
+import subprocess
 
 from protem.credentials.keys import SigningKey
 from tests.support.api import ok, verdict
 from tests.support.cast import DELETE, ETHAN, MAYA, OPERATOR, RUNBOOK, SRE, TRIAGE
+from tests.support.stack import PROTEM
 
 
 def said(done):
@@ -99,3 +102,27 @@ def test_the_local_tokens_go_to_no_other_server(up, tmp_path):
     elsewhere = up.env | {"PROTEM_URL": "http://127.0.0.1:1"}
     assert "PROTEM_URL is not the Protem of" in failure(up.cli("list", env=elsewhere))
     assert "Set PROTEM_URL and PROTEM_TOKEN" in failure(up.cli("list", "--data-dir", tmp_path))
+
+
+def test_a_slip_gets_its_cause_and_leaves_nothing_behind(up, tmp_path):
+    assert "unknown_name" in failure(up.cli("agent", "enrol", "nobody", cwd=tmp_path))
+    assert list(tmp_path.iterdir()) == []
+    assert "Use UTF-8" in failure(up.cli("token", "list", os.fsdecode(b"zo\xeb")))
+    assert "Give a name whole" in up.cli("revoke", "--subject", "ethan.park", who=OPERATOR).stderr
+    (tmp_path / "file").touch()
+    assert "There is no" in failure(up.cli("list", "--data-dir", tmp_path / "file"))
+
+
+def test_output_that_cannot_be_written_is_an_error_without_a_traceback():
+    with open(os.devnull) as read_only:
+        command = [*PROTEM, "organisation", "--sample"]
+        done = subprocess.run(command, stdout=read_only, stderr=subprocess.PIPE, text=True)
+    assert done.returncode != 0
+    assert done.stderr.startswith("Error (system_error)")
+
+
+def test_the_file_in_force_is_printed_as_people_write_their_names(up):
+    file = up.organisation()
+    file["people"][MAYA]["displayName"] = "Maya 陳"
+    ok(up.apply(file))
+    assert "displayName: Maya 陳" in said(up.cli("organisation"))
