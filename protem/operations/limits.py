@@ -2,6 +2,8 @@
 
 import time
 
+from pydantic.alias_generators import to_camel
+
 from protem.domain.errors import Invalid, TooMany
 from protem.settings import Settings
 
@@ -43,4 +45,6 @@ def longest(settings: Settings, field: str) -> int:
 def check_lengths(settings: Settings, fields: dict[str, object]) -> None:
     for field, value in fields.items():
         if isinstance(value, str) and len(value) > (limit := longest(settings, field)):
-            raise Invalid("too_long", f"{field} has {len(value)} characters. The limit is {limit}.")
+            raise Invalid(
+                "too_long", f"{to_camel(field)} has {len(value)} characters. The limit is {limit}."
+            )
