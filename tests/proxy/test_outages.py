@@ -1,5 +1,6 @@
 """Holds and streams when time runs out, or a part of Protem stops."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx2
@@ -49,6 +50,20 @@ def test_a_silent_upstream_is_a_504(strict, agent_of, mock):
     agent = agent_of(strict, dataClass="internal")
     mock.answer = lambda to: to.wait_for_hang_up()
     assert refusal(agent.call()) == (504, "upstream_timeout")
+
+
+def test_an_approval_is_not_lost_to_the_rate_limit(cluster, agent_of, mock):
+    watcher, slow = agent_of(cluster), cluster.replica(rate_limit=1)
+    with closing(Agent(slow, watcher.task)) as agent, ThreadPoolExecutor() as pool:
+        answer = pool.submit(agent.call)
+        hold = watcher.next_hold()
+        eventually(lambda: slow.authz(agent.task).status_code == 429)
+        approval = pool.submit(watcher.approve, hold)
+        while not answer.done():
+            slow.authz(agent.task)
+    ok(approval.result())
+    assert (answer.result().status_code, len(mock.calls)) == (200, 1)
+    slow.process.kill()
 
 
 def test_a_secret_is_read_from_the_environment(cluster, agent_of, mock):

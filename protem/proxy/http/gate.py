@@ -42,6 +42,7 @@ class Passage:
         self._holder = holder
         self._room = room
         self._request = request
+        self._counted = False
         self.headers: dict[str, str] = {}
 
     async def allow(self) -> Decision:
@@ -76,7 +77,9 @@ class Passage:
         return seen.needs_grant
 
     async def _decide(self) -> Decision:
-        decision = await self._ctx.decider.decide(self._request.token, self._request.call)
+        # A request counts towards the rate once, so that no approval is lost to a 429.
+        request, counted, self._counted = self._request, self._counted, True
+        decision = await self._ctx.decider.decide(request.token, request.call, counted)
         self.headers = headers.of_decision(decision)
         return decision
 

@@ -55,15 +55,18 @@ class Gate:
         self, call_id: str | None, tell: Callable[[str], Awaitable[None]]
     ) -> Decision | NotRun:
         """The decision that allowed the call and spent its use, or why there is none."""
-        decision = await self._ctx.decider.decide(self._visit.token, self._call)
+        decision = await self._decide(self._call)
         if not decision.verdict.needs_approval:
             return _outcome(decision)
         d = await self._hold(await self._ask(decision), tell)
         if d.status != "approved":
             return self._unapproved(d)
         # Cancelling claims the id, so a call given up through another replica stops here.
-        call = replace(self._call, call_id=call_id)
-        return _outcome(await self._ctx.decider.decide(self._visit.token, call))
+        return _outcome(await self._decide(replace(self._call, call_id=call_id)))
+
+    async def _decide(self, call: Call) -> Decision:
+        # The door has counted this request towards the rate.
+        return await self._ctx.decider.decide(self._visit.token, call, counted=True)
 
     async def _ask(self, decision: Decision) -> Delegation:
         if standing := await tool_calls.standing_request(self._ctx, decision.seen):
