@@ -143,6 +143,33 @@ def test_each_agent_keeps_a_process_of_its_own_until_it_dies_or_the_file_changes
     eventually(lambda: not is_running(second))
 
 
+def test_past_the_cap_a_command_waits_for_a_busy_one_and_ends_an_idle_one(protem, task, tmp_path):
+    small, marker = protem.replica(max_mcp_processes=1), tmp_path / "marker"
+    first = witness(small, task, "local")["pid"]
+    d = grant(protem, task, "local", "hang")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(call, small, task, "hang", {"marker": str(marker)}, "local")
+        eventually(lambda: written(marker))
+        waiting = pool.submit(witness, small, task, "local", OTHER)
+        eventually(lambda: protem.ledger(task=task, event="decision", actor=OTHER))
+        assert is_running(first)
+        ok(protem.revoke(d))
+        second = waiting.result()["pid"]
+    assert not is_running(first)
+    witness(small, task, "local")
+    assert not is_running(second)
+    small.process.kill()
+
+
+def test_a_call_counts_towards_the_rate_once(protem, task):
+    slow = protem.replica(rate_limit=1)
+    answers = [post(slow, task, tool_call("witness", {}), "remote") for _ in range(10)]
+    results = [reply(answer)["result"] for answer in answers if answer.status_code != 429]
+    assert results
+    assert not [result for result in results if result.get("isError")]
+    slow.process.kill()
+
+
 def test_an_older_upstream_gets_a_new_session_for_each_call(protem, task, url):
     add(protem, "remote", url=url.replace("/mcp", "/older"))
     calls = [witness(protem, task, "remote", who)["headers"] for who in (TRIAGE, OTHER, TRIAGE)]

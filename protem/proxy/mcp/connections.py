@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -36,16 +37,17 @@ _TLS = httpx2.create_ssl_context()
 class _Process:
     """A running command. A task of its own holds it, since it outlasts the call that started it."""
 
-    def __init__(self, launch: StdioServerParameters) -> None:
+    def __init__(self, launch: StdioServerParameters, places: asyncio.Semaphore) -> None:
         self.launch = launch
         self.retired = False
-        self.task = asyncio.create_task(self._run())
+        self.idle_since: float | None = None
+        self.task = asyncio.create_task(self._run(places))
         self._client: asyncio.Future[Client] = asyncio.Future()
         self._users = 0
         self._stopping: asyncio.TimerHandle | None = None
 
-    async def _run(self) -> None:
-        async with Client(self.launch, cache=None, validate_tool_results=False) as client:
+    async def _run(self, places: asyncio.Semaphore) -> None:
+        async with places, Client(self.launch, cache=None, validate_tool_results=False) as client:
             self._client.set_result(client)
             await asyncio.Future()
 
@@ -54,6 +56,7 @@ class _Process:
         if self._stopping:
             self._stopping.cancel()
         self._users += 1
+        self.idle_since = None
         try:
             either: list[asyncio.Future[Any]] = [self._client, self.task]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -75,6 +78,7 @@ class _Process:
     def _stop_when_unused(self) -> None:
         if self._users:
             return
+        self.idle_since = time.monotonic()
         if self._stopping:
             self._stopping.cancel()
         delay = 0 if self.retired else _IDLE_SECONDS
@@ -102,6 +106,7 @@ class Connections:
         self._settings = settings
         self._current: dict[tuple[str, str, str], _Process] = {}
         self._running: set[_Process] = set()
+        self._places = asyncio.Semaphore(settings.max_mcp_processes)
 
     @asynccontextmanager
     async def open(
@@ -142,9 +147,12 @@ class Connections:
             # The library adds only HOME, LOGNAME, PATH, SHELL, TERM and USER.
             env={variable: secret} if variable and secret else {},
         )
-        process = await self._process((service.name, *who), launch)
-        async with process.used() as client:
-            yield client
+        try:
+            process = await self._process((service.name, *who), launch)
+            async with process.used() as client:
+                yield client
+        finally:
+            self._make_room()
 
     async def _process(self, key: tuple[str, str, str], launch: StdioServerParameters) -> _Process:
         while known := self._current.get(key):
@@ -154,10 +162,19 @@ class Connections:
             # Another call may have replaced it while this one waited for its answer.
             if self._current.get(key) is known:
                 del self._current[key]
-        process = self._current[key] = _Process(launch)
+        process = self._current[key] = _Process(launch, self._places)
         self._running.add(process)
         process.task.add_done_callback(lambda _: self._running.discard(process))
+        self._make_room()
         return process
+
+    def _make_room(self) -> None:
+        """For each command that waits for a place, ends the one that has been idle longest."""
+        busy = sum(p.idle_since is None for p in self._running)
+        idle = [p for p in self._running if p.idle_since is not None and not p.retired]
+        idle.sort(key=lambda p: p.idle_since or 0, reverse=True)
+        for process in idle[max(self._settings.max_mcp_processes - busy, 0) :]:
+            process.retire()
 
     async def aclose(self) -> None:
         for process in self._running:
