@@ -1,11 +1,13 @@
 """Searching, exporting and verifying the ledger, and a delegation's evidence."""
 
-from typing import Annotated
+from collections.abc import Coroutine
+from typing import Annotated, Any, NoReturn
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from protem.api.routing import Ctx, Id, Who, api_router, failures
+from protem.domain.errors import Malformed
 from protem.domain.messages.audit import (
     AuditExport,
     AuditPage,
@@ -16,6 +18,7 @@ from protem.domain.messages.audit import (
     Verification,
 )
 from protem.operations import audit, evidence
+from protem.operations.racing import first_of
 
 router = api_router("Audit")
 
@@ -29,15 +32,30 @@ async def search_ledger(
 
 
 @router.get("/audit/verify", responses=failures(409))
-async def verify_ledger(ctx: Ctx, caller: Who) -> Verification:
+async def verify_ledger(ctx: Ctx, caller: Who, request: Request) -> Verification:
     """Read the whole ledger, and name the first record that does not verify."""
-    return await audit.verify(ctx, caller)
+    return await while_connected(request, audit.verify(ctx, caller))
 
 
 @router.post("/audit/verify", responses=failures(409))
-async def verify_against_checkpoint(ctx: Ctx, caller: Who, body: SavedCheckpoint) -> Verification:
+async def verify_against_checkpoint(
+    ctx: Ctx, caller: Who, request: Request, body: SavedCheckpoint
+) -> Verification:
     """The same, and also that nothing up to a saved checkpoint was rewritten or cut off."""
-    return await audit.verify(ctx, caller, body.checkpoint)
+    return await while_connected(request, audit.verify(ctx, caller, body.checkpoint))
+
+
+async def while_connected(
+    request: Request, verifying: Coroutine[Any, Any, Verification]
+) -> Verification:
+    """A large ledger takes minutes, and each retry after a timeout would add another reader."""
+
+    async def hang_up() -> NoReturn:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        raise Malformed("caller_gone", "The connection closed first. Wait longer for the answer.")
+
+    return await first_of(verifying, hang_up())
 
 
 @router.get("/audit/checkpoint")

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
+from protem.api.audit import while_connected
 from protem.console import forms
 from protem.console.rendering import attachment
 from protem.console.signin import Session
@@ -78,7 +79,8 @@ async def verify(visit: Visiting, session: Session) -> Response:
     saved = session.form.get("checkpoint", "").strip()
     found: dict[str, Any]
     try:
-        found = {"result": await audit.verify(visit.ctx, visit.caller, _signed_part(saved))}
+        verifying = audit.verify(visit.ctx, visit.caller, _signed_part(saved))
+        found = {"result": await while_connected(visit.request, verifying)}
     except Forbidden:
         raise
     except ProtemError as error:

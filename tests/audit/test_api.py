@@ -4,7 +4,10 @@ import csv
 import io
 
 import pytest
+from starlette.requests import Request
 
+from protem.api.audit import verify_ledger
+from protem.domain.errors import Malformed
 from tests.support.api import ok, refusal
 from tests.support.cast import ADMIN, AUDITOR, ETHAN, MAYA, OPERATOR, OTHER, RESTART, TRIAGE
 
@@ -41,6 +44,15 @@ def test_the_ledger_tells_the_arc_and_verifies(api, task):
     assert (verdict["ok"], verdict["brokenAtSeq"]) == (True, None)
     saved = ok(api.get(AUDITOR, "/v1/audit/checkpoint"))
     assert ok(api.post(AUDITOR, "/v1/audit/verify", **saved))["ok"]
+
+
+async def test_a_verification_stops_when_its_caller_leaves(site):
+    async def hung_up():
+        return {"type": "http.disconnect"}
+
+    await site.fill_to(10_000)
+    with pytest.raises(Malformed, match="connection closed"):
+        await verify_ledger(site.ctx, await site.caller(), Request({"type": "http"}, hung_up))
 
 
 @pytest.mark.parametrize("path", ["verify", "export", "checkpoint"])
