@@ -70,10 +70,17 @@ def _did_document(path: Path | None, as_name: str | None, data_dir: Path | None)
     if path:
         return files.read_did_document(path)
     try:
-        return _connect(as_name, data_dir).did_document()
+        document = _connect(as_name, data_dir).did_document()
     except ProtemError as error:
         error.message += " To verify offline, give --did-document."
         raise
+    keys = dict.fromkeys(str(key).partition("#")[2] for key in document.get("assertionMethod", ()))
+    say(
+        f"Trusting the keys that the server lists for {document.get('id')}: {', '.join(keys)}. "
+        "Whoever can write to its database can add one. To rule that out, give --did-document.",
+        err=True,
+    )
+    return document
 
 
 @audit.callback(invoke_without_command=True)
@@ -199,7 +206,7 @@ def verify(
     as_name: As = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Verify the ledger here, without taking the server's word. Exits 1 if it is broken."""
+    """Verify the ledger on this machine. Exits 1 if it is broken."""
     from protem.credentials.ledger import header_of, verify_exports
     from protem.domain import exports
 

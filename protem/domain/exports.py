@@ -1,6 +1,7 @@
 """The lines of an export. Its last line says that it is the last, so a cut one can be told."""
 
 import base64
+import codecs
 import csv
 import io
 import re
@@ -23,7 +24,7 @@ _COLUMNS = (
     *("reason", "delegationId", "via", "spent", "detail", "prevHash", "hash"),
 )
 _LAST_LINE = {
-    "jsonl": re.compile(rb'\{"end":true,"records":[0-9]+\}\r?\n'),
+    "jsonl": re.compile(rb'\{"end":true,"records":[0-9]+\}(\r?\n)?'),
     "csv": re.compile(rb'"","","end_of_export",.*,"",""\r\n'),
 }
 
@@ -57,7 +58,7 @@ def watched(lines: Iterable[bytes], tell: Callable[[int], object]) -> Iterator[b
 
 def read_header(line: bytes) -> Header | None:
     try:
-        return msgspec.json.decode(line, type=Header)
+        return msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=Header)
     except UNREADABLE:
         return None
 

@@ -30,6 +30,12 @@ def test_the_list_shows_what_a_caller_sent_as_text(up, task):
     assert json.loads(done.stdout) == ok(up.get(AUDITOR, "/v1/audit", task=task, allow=False))
 
 
+async def test_an_export_verifies_as_an_editor_on_windows_saves_it(site):
+    saved = b"\xef\xbb\xbf" + b"".join(await site.export()).replace(b"\n", b"\r\n").rstrip()
+    assert (await site.verify_files(saved.splitlines(keepends=True))).ok
+    assert not (await site.verify_files(saved[:-1].splitlines(keepends=True))).ok
+
+
 def test_a_filter_in_the_wrong_place_is_not_ignored(up):
     done = up.cli("audit", "--task", "INC-1", "export", who=AUDITOR)
     assert (done.returncode, done.stdout) == (1, "")
@@ -53,6 +59,8 @@ def test_the_manuals_commands_work_and_their_files_verify_offline(tmp_path, monk
         )
         assert done.returncode == 0, done.stdout + done.stderr
         assert done.stdout.count("They agree with the checkpoint.") == 3
+        # Two of the manual's commands name no DID document.
+        assert done.stderr.count("Trusting the keys that the server lists for did:web:") == 2
         assert (tmp_path / "incident.csv").read_text().count("INC-42") == 6
         assert up.sql("SELECT min(seq) FROM ledger") == [(21,)]
         for name, value in access.items():
