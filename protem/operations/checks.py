@@ -24,7 +24,7 @@ async def check(
         args_digest=asked.args_digest,
         call_id=call_id,
     )
-    decision = await ctx.decider.decide(secret, call)
+    decision = await ctx.decider.decide(secret, call, counted=True)
     verdict = decision.verdict
     if verdict is UNCONFIRMED:
         raise unconfirmed()

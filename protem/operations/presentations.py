@@ -51,12 +51,13 @@ async def verify(
     except Forbidden as error:
         if isinstance(error, PresentationError):
             call = _attributed(call, error.capability, error.state)
-        decision = await ctx.decider.decide(secret, replace(call, refusal=error.code))
+        decision = await ctx.decider.decide(secret, replace(call, refusal=error.code), counted=True)
         verdict = replace(decision.verdict, needs_approval=error.code in _NEED_APPROVAL)
         return replace(decision, verdict=verdict), error.message
 
     capability = verified.credential.capability
-    decision = await ctx.decider.decide(secret, _attributed(call, capability, verified.state))
+    call = _attributed(call, capability, verified.state)
+    decision = await ctx.decider.decide(secret, call, counted=True)
     if not decision.verdict.allow:
         return decision, reasons.explain(decision.verdict.reason or "")
     return decision, Admission(

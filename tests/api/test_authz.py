@@ -7,7 +7,19 @@ import pytest
 
 from protem.domain.arguments import digest
 from tests.support.api import ok, refusal, verdict
-from tests.support.cast import ADMIN, BROKER, ETHAN, LOGS, MAYA, OTHER, RUNBOOK, SRE, TRIAGE
+from tests.support.cast import (
+    ADMIN,
+    BROKER,
+    ETHAN,
+    LOGS,
+    MAYA,
+    OTHER,
+    RESTART,
+    RUNBOOK,
+    SRE,
+    TRIAGE,
+)
+from tests.support.stack import Cluster
 
 
 @pytest.mark.parametrize(
@@ -182,3 +194,10 @@ def test_a_live_grant_is_not_lost_behind_many_ended_requests(api, task):
     for _ in range(105):
         ok(api.revoke(api.pending(task, resource="deployments-api:/deployments/db"), TRIAGE))
     assert api.authz(task).headers["x-protem-delegation"] == d["id"]
+
+
+def test_a_check_counts_once_against_the_rate(tmp_path, temporal, task):
+    with Cluster(tmp_path, temporal, rate_limit=4) as cluster:
+        asked = {"actor": TRIAGE, "task": task, **RESTART}
+        for _ in range(4):
+            ok(cluster.get(TRIAGE, "/v1/delegations/check", **asked))
