@@ -68,7 +68,8 @@ async def _queue(visit: Visit, kind: DelegationKind, wanted: _Wanted) -> Respons
         items = listing.items + await visit.queues.by_id(list(kept))
         items.sort(key=lambda d: -(d.changed_seq if section == "history" else d.ordinal))
         body = range(_CARD_BYTES) if section == "pending" else range(0)
-        sections[section] = _Shown(listing, [await briefer.on(d, body=body) for d in items], kept)
+        briefings = [await briefer.on(d, body=body, whole_only=True) for d in items]
+        sections[section] = _Shown(listing, briefings, kept)
     return await visit.page(
         "queue.html",
         kind=kind,

@@ -1,6 +1,6 @@
 """What a person needs beside a delegation, in order to decide on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from protem.domain import authority, chain
@@ -11,7 +11,7 @@ from protem.domain.search import any_of
 from protem.domain.usage import Usage, usage_of
 from protem.operations import finding, votes
 from protem.operations.context import Caller, Context, View
-from protem.store import holds, queues
+from protem.store import queues
 
 # A page names five, and needs a sixth to say that there are more.
 _MOST_OTHERS = 6
@@ -47,8 +47,8 @@ class Briefer:
         self._usages: dict[tuple[str, str, str, bool], Usage] = {}
         self._past_gates: dict[str, list[str]] = {}
 
-    async def on(self, d: Delegation, *, body: range = range(0)) -> Briefing:
-        """`body` is the stretch of a held request's body to read."""
+    async def on(self, d: Delegation, *, body: range, whole_only: bool = False) -> Briefing:
+        """`body` is the stretch of a held body to read. With `whole_only`, a longer one is not."""
         org, name = self._org, self._caller.name
         waits = d.status == "pending" and not d.has_quorum
         may_answer = may_approve = authority.decide(org, name, d)
@@ -58,7 +58,9 @@ class Briefer:
         service = org.services.get(d.service)
         held, body_bytes = None, 0
         if body and d.kind == "hold":
-            held, body_bytes = await holds.request(self._ctx.store, d.ordinal, body.stop)
+            held, body_bytes = await queues.held(
+                self._ctx.store, d.ordinal, body, whole_only=whole_only
+            )
         return Briefing(
             d=d,
             data_class=service.data_class if service else None,
@@ -68,7 +70,7 @@ class Briefer:
             may_revoke=d.is_open and authority.may_revoke(org, name, d),
             others=self._others(d) if waits and (has_voted or not may_answer.allowed) else None,
             earlier=await self._usage(d) if waits else None,
-            held=held and replace(held, body=held.body[body.start :]),
+            held=held,
             body_bytes=body_bytes,
         )
 

@@ -161,3 +161,20 @@ def test_a_held_call_is_on_egress_and_not_among_the_approvals(api, signed_in, ta
         assert id not in maya.get("/approvals").text
         maya.submit(f"/approvals/{id}/deny", reason="Too many")
         assert "Too many" in call.result().text
+
+
+def test_a_long_body_is_left_off_its_card_and_read_in_exact_parts(api, signed_in, task):
+    maya, path = signed_in(api, MAYA), "/proxy/scale_deployment/deployments/web/scale"
+    parts = ["FIRST".ljust(65535, "a") + "Y", "Zsecond"]
+    with ThreadPoolExecutor() as pool:
+        headers = {"X-Palonexus-Task": task}
+        call = pool.submit(api.send, TRIAGE, "POST", path, headers, content="".join(parts))
+        [id] = eventually(lambda: listed(maya.get("/egress"), "pending"))
+        queue = maya.get("/egress").text
+        pages = [maya.get(f"/approvals/{id}", params={"part": n}).text for n in (1, 2)]
+        maya.submit(f"/approvals/{id}/deny")
+        assert call.result().status_code == 403
+    assert "64.0 KiB" in queue
+    assert "FIRST" not in queue
+    for part, page in zip(parts, pages, strict=True):
+        assert f"<bdi>{part}</bdi>" in page
