@@ -5,11 +5,14 @@ A lease grants no authority, so it is not in the ledger.
 
 import asyncio
 import time
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from protem.domain import access
-from protem.domain.errors import Forbidden
+from protem.domain.errors import Forbidden, Invalid
 from protem.domain.messages.leases import (
+    MOST_CALLS,
     DueFilter,
     DueThread,
     DueThreads,
@@ -30,6 +33,19 @@ from protem.store.keys import key_of
 _LOOK_FOR_RELEASE_SECONDS = 0.05
 _LOOK_FOR_PAUSE_SECONDS = 1.0
 _KEEP_PAUSE_SECONDS = 30 * DAY
+_SECONDS_A_LOOK = 0.005
+
+_waiting = Counter[str]()
+
+
+@contextmanager
+def _among_waiting(agent: str) -> Iterator[Callable[[], float]]:
+    """Gives the least time between two looks, so that an agent's many waits cost what a few do."""
+    _waiting[agent] += 1
+    try:
+        yield lambda: (_waiting[agent] - 1) * _SECONDS_A_LOOK
+    finally:
+        _waiting[agent] -= 1
 
 
 def _require_agent(org: Organisation, caller: Caller) -> None:
@@ -53,10 +69,11 @@ async def lease(ctx: Context, caller: Caller, body: Lease) -> LeaseView:
                     await _update_pauses(ctx, change, caller, key, body)
                 pauses = await leases.pauses(change.db, key, change.now)
                 return LeaseView(held=True, pauses=[PauseView(**p._asdict()) for p in pauses])
-        while await leases.holder(ctx.store, key, (await ctx.view()).now):
-            if time.monotonic() >= give_up or ctx.changes.draining:
-                return LeaseView(held=False, pauses=[])
-            await asyncio.sleep(_LOOK_FOR_RELEASE_SECONDS)
+        with _among_waiting(caller.name) as gap:
+            while await leases.holder(ctx.store, key, (await ctx.view()).now):
+                if (left := give_up - time.monotonic()) <= 0 or ctx.changes.draining:
+                    return LeaseView(held=False, pauses=[])
+                await asyncio.sleep(min(left, max(_LOOK_FOR_RELEASE_SECONDS, gap())))
 
 
 async def _update_pauses(
@@ -64,11 +81,16 @@ async def _update_pauses(
 ) -> None:
     before = await leases.pauses(change.db, key, change.now)
     paused = {pause.call_id: pause for pause in body.paused}
-    await leases.forget(change.db, key, [*paused, *body.answered, *body.abandoned])
-    for pause in paused.values():
-        if (await change.load(pause.delegation_id)).actor != caller.name:
+    replaced = {*paused, *body.answered, *body.abandoned}
+    if len({p.call_id for p in before} - replaced) + len(paused) > MOST_CALLS:
+        raise Invalid(
+            "too_many_paused", f"{MOST_CALLS} calls may wait in a thread. Abandon some first."
+        )
+    await leases.forget(change.db, key, replaced)
+    for id in {pause.delegation_id for pause in paused.values()}:
+        if (await change.load(id)).actor != caller.name:
             raise no_such_delegation()
-    queue = key_of(caller.name, body.graph)
+    queue = leases.queue_of(caller.name, body.graph)
     rows = [
         leases.PausedCall(key, id, queue, body.thread, p.checkpoint, p.delegation_id, change.now)
         for id, p in paused.items()
@@ -91,8 +113,8 @@ async def _update_pauses(
 async def due(ctx: Context, caller: Caller, wanted: DueFilter) -> DueThreads:
     """The threads that nobody holds, in which a call's delegation is no longer pending."""
     check_lengths(ctx.settings, dict(wanted))
-    queue, give_up = key_of(caller.name, wanted.graph), time.monotonic() + wanted.wait
-    with ctx.changes.watch() as changed:
+    queue, give_up = leases.queue_of(caller.name, wanted.graph), time.monotonic() + wanted.wait
+    with ctx.changes.watch() as changed, _among_waiting(caller.name) as gap:
         while True:
             changed.clear()
             view = await ctx.view()
@@ -108,7 +130,8 @@ async def due(ctx: Context, caller: Caller, wanted: DueFilter) -> DueThreads:
             leased = len(free) < len(settled)
             look = _LOOK_FOR_RELEASE_SECONDS if leased else _LOOK_FOR_PAUSE_SECONDS
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, look)):
+                async with asyncio.timeout(min(left, max(look, gap()))):
+                    await asyncio.sleep(gap())
                     await changed.wait()
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy import bindparam, delete, or_, select, tuple_
 
 from protem.store import schema
 from protem.store.database import Query, Reader, Writer, one_of
+from protem.store.keys import key_of
+
+MOST_PAUSES_OF_AGENT = 10_000
 
 _lease, _call, _d = schema.thread_leases.c, schema.paused_calls.c, schema.delegations.c
 
@@ -30,6 +33,18 @@ _FORGET = Query(
     delete(schema.paused_calls).where(_call.key == bindparam("key"), one_of(_call.call_id, "calls"))
 )
 _FORGET_OLD = Query(delete(schema.paused_calls).where(_call.at < bindparam("before")))
+_older = schema.paused_calls.alias().c
+_FORGET_EXCESS = Query(
+    delete(schema.paused_calls).where(
+        tuple_(_call.key, _call.call_id).in_(
+            select(_older.key, _older.call_id)
+            .where(_older.queue.between(bindparam("first"), bindparam("last")))
+            .order_by(_older.at.desc())
+            .limit(MOST_PAUSES_OF_AGENT)
+            .offset(MOST_PAUSES_OF_AGENT)
+        )
+    )
+)
 _AWAITED = Query(select(_call.delegation_id).where(one_of(_call.delegation_id, "ids")))
 _DUE = Query(
     select(_call.thread, _call.checkpoint, _lease.until)
@@ -63,6 +78,11 @@ class Due(NamedTuple):
     leased_until: int | None
 
 
+def queue_of(agent: str, graph: str) -> str:
+    """An agent's queues begin alike, so that they are one range of the index."""
+    return key_of(agent)[:32] + key_of(graph)[:32]
+
+
 async def holder(db: Reader, key: str, now: int) -> str | None:
     return next((row[0] for row in await db.fetch(_HOLDER, key=key, now=now)), None)
 
@@ -78,8 +98,11 @@ async def pauses(db: Reader, key: str, now: int) -> list[Waiting]:
 
 
 async def add(db: Writer, calls: Sequence[PausedCall], forget_before: int) -> None:
+    """The agent's oldest make room. A refusal would let threads that it has lost shut it out."""
     await db.fetch(_FORGET_OLD, before=forget_before)
     await db.insert(schema.paused_calls, calls)
+    for agent in {call.queue[:32] for call in calls}:
+        await db.fetch(_FORGET_EXCESS, first=agent + "0" * 32, last=agent + "f" * 32)
 
 
 async def forget(db: Writer, key: str, calls: Collection[str]) -> None:

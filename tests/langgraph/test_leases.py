@@ -1,7 +1,7 @@
 """The API under the gate: leases on threads, and the list of those that are due."""
 
 from tests.support.api import ok, refusal
-from tests.support.cast import MAYA, OTHER, TRIAGE
+from tests.support.cast import MAYA, OTHER, RUNBOOK, TRIAGE
 
 
 def lease(api, task, holder, who=TRIAGE, **body):
@@ -47,6 +47,33 @@ def test_a_request_is_withdrawn_when_the_last_thread_that_waits_for_it_leaves(ap
     for thread, status in ("t", "pending"), ("u", "revoked"):
         ok(lease(api, task, "a", thread=thread, abandoned=["c"]))
         assert api.show(d)["status"] == status
+
+
+def many_pauses(d, first):
+    return [
+        {"callId": f"c{n}", "delegationId": d["id"], "checkpoint": "1"}
+        for n in range(first, first + 500)
+    ]
+
+
+def test_a_thread_has_a_thousand_paused_calls_at_most(api, task):
+    d = api.pending(task)
+    for first in (0, 500, 500):
+        ok(lease(api, task, "a", paused=many_pauses(d, first)))
+    assert refusal(lease(api, task, "a", paused=pause_for(d))) == (422, "too_many_paused")
+    ok(lease(api, task, "a", paused=pause_for(d), answered=["c0"]))
+
+
+def test_an_agents_oldest_paused_calls_make_room_and_no_other_agents_do(api, task):
+    ours, theirs = api.pending(task), api.pending(task, OTHER, **RUNBOOK)
+    ok(lease(api, task, "a", paused=pause_for(ours)))
+    ok(lease(api, task, "a", OTHER, paused=pause_for(theirs)))
+    for graph in range(21):
+        ok(lease(api, f"{task}-{graph}", "a", OTHER, paused=many_pauses(theirs, 0), seconds=0))
+    counted = f"SELECT count(*) FROM paused_calls WHERE delegation_id = '{theirs['id']}'"
+    assert api.sql(counted)[0][0] == 10_000
+    assert ok(lease(api, task, "a", OTHER))["pauses"] == []
+    assert len(ok(lease(api, task, "a"))["pauses"]) == 1
 
 
 def test_a_thread_waits_only_for_its_own_agents_delegations(api, task):

@@ -7,7 +7,7 @@ from pydantic import Field
 from protem.domain.messages import Body, Message, Name, Note
 from protem.domain.messages.delegations import Check
 
-_MOST_CALLS = 1000
+MOST_CALLS = 1000
 
 
 class Pause(Body):
@@ -22,15 +22,15 @@ class Lease(Body):
     holder: Name = Field(description="Unique to one run of the graph.")
     seconds: float = Field(ge=0, le=300, description="How long to hold it. 0 lets it go.")
     wait: float = Field(default=0, ge=0, le=60, description="Seconds to block while it is taken.")
-    paused: list[Pause] = Field(default=[], max_length=_MOST_CALLS)
+    paused: list[Pause] = Field(default=[], max_length=MOST_CALLS)
     answered: list[Name] = Field(
         default=[],
-        max_length=_MOST_CALLS,
+        max_length=MOST_CALLS,
         description="Calls that wait no longer. A request that is still pending is withdrawn.",
     )
     abandoned: list[Name] = Field(
         default=[],
-        max_length=_MOST_CALLS,
+        max_length=MOST_CALLS,
         description="Calls that will never be made. Their requests and grants are ended.",
     )
 
