@@ -153,6 +153,14 @@ def test_an_argument_cannot_name_a_glob_or_another_resource(bench):
     assert (bench.effects(), bench.requests()) == ([], [])
 
 
+def test_nobody_is_asked_to_approve_an_argument_that_the_tool_would_ignore(bench):
+    assert bench.call(("restart", {"name": "web", "dry_run": True})) == []
+    assert [(r["error"], r["unknown"]) for r in bench.results()] == [
+        ("invalid_arguments", ["dry_run"])
+    ]
+    assert (bench.effects(), bench.requests()) == ([], [])
+
+
 def test_what_no_approval_could_allow_is_refused(bench):
     bench.build(on_behalf_of=MAYA)
     assert bench.call("restart web") == []

@@ -73,10 +73,16 @@ class Question:
     arguments: Any
     """As the model gave them."""
     defaults: dict[str, Any]
+    ignored: list[str]
+    """Those of `arguments` that the tool would never see."""
     reason: str
 
     def ask(self) -> Allowed | Waiting | Refused:
         """Safe to repeat: a replay finds its own request, however that has ended."""
+        if self.ignored:
+            # An approver who is shown `dry_run: true` must not get a call without it.
+            advice = "The tool does not take the arguments in `unknown`. Call it without them."
+            return Refused.because("invalid_arguments", advice, unknown=self.ignored)
         try:
             arguments.canonical(self.arguments)
             values = self.defaults | self.arguments

@@ -1,9 +1,11 @@
 """Where in a thread a tool call is, and what the checkpointer has saved for it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -20,6 +22,17 @@ from protem.domain.arguments import digest
 _CHECKPOINTER = "__pregel_checkpointer"
 _NOT_RESULTS = {*WRITES_IDX_MAP, "__error_source_node__"}
 _READ_SECONDS = 30
+
+_T = TypeVar("_T")
+
+
+async def in_own_thread(blocking: Callable[[], _T]) -> _T:
+    """Not in the loop's few: it may wait for a checkpointer or a tool that needs one of them."""
+    pool = ThreadPoolExecutor(1, "protem-gate")
+    try:
+        return await asyncio.wrap_future(pool.submit(copy_context().run, blocking))
+    finally:
+        pool.shutdown(wait=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ from protem.sdk.client import Client
 from protem.sdk.langgraph import _dropped, _node
 from protem.sdk.langgraph._asking import Question
 from protem.sdk.langgraph._passage import AllowedCall, Passage
-from protem.sdk.langgraph._place import Place
+from protem.sdk.langgraph._place import Place, in_own_thread
 from protem.sdk.langgraph._turns import Turns
 from protem.sdk.langgraph.errors import Misconfigured
 from protem.sdk.langgraph.rules import Rule
@@ -104,12 +104,12 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
         with self._entered(request, rule, asyncio.get_running_loop()) as passage:
             if passage is None:
                 return await handler(request)
-            admitted = await asyncio.to_thread(passage.admit)
+            admitted = await in_own_thread(passage.admit)
             if isinstance(admitted, ToolMessage):
                 return admitted
             with _running(admitted):
                 result = await handler(request)
-            await asyncio.to_thread(passage.confirm)
+            await in_own_thread(passage.confirm)
             return result
 
     def before_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> dict[str, Any] | None:
@@ -124,7 +124,7 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
     async def abefore_agent(
         self, state: AgentState[Any], runtime: Runtime[Any]
     ) -> dict[str, Any] | None:
-        return await asyncio.to_thread(self.before_agent, state, runtime)
+        return await in_own_thread(lambda: self.before_agent(state, runtime))
 
     def _rule_for(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Rule | None:
         _require_innermost(handler)
@@ -182,6 +182,7 @@ class Gate(AgentMiddleware[AgentState[Any], Any]):
             place.call_id(call["id"]),
             call["args"],
             {name: field["default"] for name, field in schema.items() if "default" in field},
+            _ignored(request),
             _reason(request),
         )
 
@@ -214,6 +215,16 @@ def _require_innermost(handler: Callable[..., Any]) -> None:
             "A ToolNode runs all of its calls again when one of them pauses. "
             "Add gate.tool_node(tools) to the graph in its place.",
         )
+
+
+def _ignored(request: ToolCallRequest) -> list[str]:
+    """LangChain drops what a model class does not name. With a JSON schema it passes all on."""
+    tool = request.tool
+    if tool is None or isinstance(tool.args_schema, dict):
+        return []
+    if getattr(tool.args_schema, "model_config", {}).get("extra") == "allow":
+        return []
+    return sorted(request.tool_call["args"].keys() - tool.args.keys())
 
 
 def _reason(request: ToolCallRequest) -> str:
