@@ -12,7 +12,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.prebuilt import ToolRuntime
 
 from protem.langgraph import Gate, Resumer, Undecided
-from tests.langgraph.agent import MODEL, RULES, calls
+from tests.langgraph.agent import MODEL, RULES, calls, on
 from tests.langgraph.test_gate import hand_built
 from tests.support.api import ok
 from tests.support.stack import Up
@@ -51,6 +51,42 @@ async def test_an_async_graph_continues_on_its_own_loop(bench, up, by_hand):
             ended = await asyncio.to_thread(results.get, timeout=60)
     assert ended.output["messages"][-1].text == "Done."
     assert bench.effects() == ["note a", "restart web"]
+
+
+async def test_the_gate_leaves_the_loops_threads_to_a_checkpointer_that_needs_them(bench):
+    class InThreads(InMemorySaver):
+        async def aget_tuple(self, config):
+            return await asyncio.to_thread(self.get_tuple, config)
+
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    bench.saver = InThreads()
+    bench.build()
+    await bench.agent.ainvoke(calls("logs a", "logs b", "logs c"), bench.config)
+    assert bench.effects() == ["logs a", "logs b", "logs c"]
+
+
+def test_a_thread_that_cannot_be_read_holds_up_no_other(bench, up):
+    class Damaged(InMemorySaver):
+        thread = None
+
+        def get_tuple(self, config):
+            if config["configurable"]["thread_id"] == self.thread:
+                raise ValueError("damaged")
+            return super().get_tuple(config)
+
+    bench.saver = Damaged()
+    bench.build()
+    ok(up.approve(bench.call("restart web")[0]))
+    newer = f"{bench.task}-newer"
+    [pause] = bench.agent.invoke(calls("restart db"), on(newer))["__interrupt__"]
+    ok(up.approve({"id": pause.value["delegation_id"]}))
+    eventually(
+        lambda: len(ok(up.get("triage-agent", "/v1/threads/due", graph=bench.task))["items"]) == 2
+    )
+    bench.saver.thread = newer
+    with Resumer(bench.agent, bench.gate):
+        eventually(bench.finished)
+    assert bench.effects() == ["restart web"]
 
 
 def test_a_decision_that_comes_before_the_pause_is_saved_is_not_missed(bench, up):
@@ -101,10 +137,10 @@ def test_a_thread_of_another_checkpointer_is_left_alone(bench, up):
 def test_a_resumed_run_has_its_configuration_and_context(bench, up):
     def restart(name: str, runtime: ToolRuntime[str]):
         """Reports what it was given."""
-        return f"{runtime.config['configurable']['region']} {runtime.context}"
+        return f"{runtime.config['configurable']['source_region']} {runtime.context}"
 
     bench.agent = create_agent(MODEL, [restart], middleware=[bench.gate], checkpointer=bench.saver)
-    bench.config["configurable"]["region"] = "eu"
+    bench.config["configurable"]["source_region"] = "eu"
     with Resumer(bench.agent, bench.gate, context=lambda thread: thread):
         ok(up.approve(bench.call("restart web")[0]))
         eventually(bench.finished)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl
 
 from protem.domain.messages.leases import DueFilter, DueThread, DueThreads, PauseView
-from protem.sdk.langgraph._place import Checkpoints
+from protem.sdk.langgraph._place import Checkpoints, in_own_thread
 from protem.sdk.langgraph._turns import Turn
 from protem.sdk.langgraph.errors import AlreadyResumed, Misconfigured, Undecided
 from protem.sdk.langgraph.gate import Gate
@@ -27,7 +28,9 @@ _POLL_SECONDS = 20
 _RETRY_SECONDS = 1
 # Saved with each checkpoint of a resumed run, so that another process knows it may take over.
 _MARK = "protem_resumed"
-_NOT_THE_USERS = ("source", "step", "parents", "run_id", "counters_", "langgraph_", "lc_", "ls_")
+_NOT_THE_USERS = re.compile(
+    r"source|step|parents|run_id|counters_since_delta_snapshot|(langgraph|lc|ls)_.*"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +90,7 @@ class Resumer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self.__exit__)
+        await in_own_thread(self.__exit__)
 
     def _start(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self._checkpoints = Checkpoints(self._saver, loop)
@@ -114,7 +117,7 @@ class Resumer:
                     # Leases lapse in an outage. Those who are alive renew theirs first.
                     troubled = False
                     stopping.wait(_RETRY_SECONDS)
-                elif [one for one in due.items if not stopping.is_set() and self._offer(one)]:
+                elif self._offer_all(due.items, stopping):
                     seen = None
                 elif due.items and due.version != seen:
                     seen = due.version
@@ -127,20 +130,38 @@ class Resumer:
                 troubled = True
                 stopping.wait(_RETRY_SECONDS)
 
-    def _offer(self, due: DueThread) -> bool:
+    def _offer_all(self, due: list[DueThread], stopping: threading.Event) -> bool:
+        """False if none is ours. One that cannot be read holds up none of the others."""
+        offered, unread = False, []
+        for one in due:
+            if stopping.is_set():
+                break
+            try:
+                ours = self._is_saved_here(one)
+            except Exception as error:
+                unread.append(f"{one.thread} ({error!r})")
+                continue
+            if ours:
+                offered = True
+                self._offer(one)
+        if unread:
+            log.warning("Paused threads that cannot be read: %d, first %s", len(unread), unread[0])
+        return offered
+
+    def _is_saved_here(self, due: DueThread) -> bool:
         """False for a thread that some other checkpointer holds."""
         latest = self._checkpoints.get(due.thread)
-        if latest is None or (
-            latest.checkpoint["id"] != due.checkpoint
-            and self._checkpoints.get(due.thread, checkpoint_id=due.checkpoint) is None
-        ):
-            return False
+        return latest is not None and (
+            latest.checkpoint["id"] == due.checkpoint
+            or self._checkpoints.get(due.thread, checkpoint_id=due.checkpoint) is not None
+        )
+
+    def _offer(self, due: DueThread) -> None:
         with ExitStack() as stack:
             stack.enter_context(self._room)
             turn = stack.enter_context(self._turns.join(due.thread, RunControl()))
             if (lease := turn.try_to_take()).held:
                 self._workers.submit(self._work, stack.pop_all(), turn, lease.pauses)
-        return True
 
     def _work(self, held: ExitStack, turn: Turn, pauses: list[PauseView]) -> None:
         with held:
@@ -184,7 +205,7 @@ class Resumer:
 
     def _invoke(self, turn: Turn, latest: CheckpointTuple) -> Any:
         # LangGraph saves the plain values of a run's `configurable` as metadata.
-        kept = {k: v for k, v in latest.metadata.items() if not k.startswith(_NOT_THE_USERS)}
+        kept = {k: v for k, v in latest.metadata.items() if not _NOT_THE_USERS.fullmatch(k)}
         config: RunnableConfig = {
             "configurable": {**kept, "thread_id": turn.thread},
             "metadata": {_MARK: True},
