@@ -11,6 +11,7 @@ from protem.domain import orgfile
 from protem.domain.messages import Page
 from protem.domain.messages.delegations import moment
 from protem.domain.messages.identity import (
+    AgentFilter,
     AgentView,
     Applied,
     ApplyOptions,
@@ -79,9 +80,11 @@ async def revoke_token(ctx: Ctx, caller: Who, id: Id) -> TokenView:
 
 
 @router.get("/agents")
-async def list_agents(ctx: Ctx, caller: Who) -> Page[AgentView]:
+async def list_agents(
+    ctx: Ctx, caller: Who, wanted: Annotated[AgentFilter, Query()]
+) -> Page[AgentView]:
     """The agents that the caller owns, serves or oversees, by name."""
-    return Page[AgentView].of(await agents.list_agents(ctx, caller), None)
+    return await agents.list_agents(ctx, caller, wanted)
 
 
 @router.put("/agents/{name}/key", responses=failures(404))

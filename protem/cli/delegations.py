@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from protem.cli.shared import As, DataDir, Json, answer, client, print_json, say, table
+from protem.cli.shared import (
+    As,
+    Cursor,
+    DataDir,
+    Json,
+    Limit,
+    answer,
+    client,
+    print_json,
+    say,
+    say_if_more,
+    table,
+)
 from protem.domain.errors import Invalid
 from protem.domain.resources import is_glob
 
@@ -29,8 +41,8 @@ def list_delegations(
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
     subject: Annotated[str | None, typer.Option(help="Only those on this person's behalf.")] = None,
     approver: Annotated[str | None, typer.Option(help="Only those that they answered.")] = None,
-    limit: Annotated[int, typer.Option(help="How many.")] = 50,
-    cursor: Annotated[int | None, typer.Option(help="Go on from an earlier list.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
     as_json: Json = False,
     as_name: As = None,
     data_dir: DataDir = None,
@@ -52,8 +64,8 @@ def list_delegations(
     elif not page.next:
         say(f"No delegations that {protem.whoami().name} may see.")
         say("Approvers, owners, operators and auditors see them. See --as.")
-    if page.next and not as_json:
-        say(f"There are more: --cursor {page.next}", err=True)
+    if not as_json:
+        say_if_more(page.next)
 
 
 @app.command(rich_help_panel=_PANEL)

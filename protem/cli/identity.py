@@ -6,7 +6,19 @@ from urllib.parse import quote
 
 import typer
 
-from protem.cli.shared import As, DataDir, Json, answer, client, print_json, say, table
+from protem.cli.shared import (
+    As,
+    Cursor,
+    DataDir,
+    Json,
+    Limit,
+    answer,
+    client,
+    print_json,
+    say,
+    say_if_more,
+    table,
+)
 from protem.domain.errors import Forbidden, Invalid, NotFound, Unauthenticated
 
 app = typer.Typer()
@@ -125,8 +137,8 @@ def create_token(
 @token.command("list")
 def list_tokens(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only theirs.")] = None,
-    limit: Annotated[int, typer.Option(help="How many.")] = 100,
-    cursor: Annotated[int | None, typer.Option(help="Go on from an earlier list.")] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
     as_json: Json = False,
     as_name: As = None,
     data_dir: DataDir = None,
@@ -149,8 +161,7 @@ def list_tokens(
             for t in page.items
         ),
     )
-    if page.next:
-        say(f"There are more: --cursor {page.next}", err=True)
+    say_if_more(page.next)
 
 
 @token.command("revoke")
@@ -222,12 +233,21 @@ def enrol(
 
 
 @agent.command("list")
-def list_agents(as_json: Json = False, as_name: As = None, data_dir: DataDir = None) -> None:
+def list_agents(
+    limit: Limit = 1000,
+    cursor: Cursor = None,
+    as_json: Json = False,
+    as_name: As = None,
+    data_dir: DataDir = None,
+) -> None:
     """List agents, with their owners and keys."""
     from protem.domain.messages import Page
     from protem.domain.messages.identity import AgentView
 
-    page = client(as_name, data_dir).call("GET", "/v1/agents", answer=Page[AgentView])
+    wanted = {"limit": limit, "cursor": cursor}
+    page = client(as_name, data_dir).call(
+        "GET", "/v1/agents", answer=Page[AgentView], params=wanted
+    )
     if as_json:
         print_json(page)
         return
@@ -235,6 +255,7 @@ def list_agents(as_json: Json = False, as_name: As = None, data_dir: DataDir = N
         ("name", "owner", "state", "key"),
         ((a.name, a.owner, "suspended" if a.suspended else "active", a.did) for a in page.items),
     )
+    say_if_more(page.next)
 
 
 @agent.command()

@@ -24,6 +24,8 @@ DataDir = Annotated[
     Path | None,
     typer.Option(help="The folder with access.json.", show_default="PROTEM_DATA_DIR, or .protem"),
 ]
+Limit = Annotated[int, typer.Option(help="How many.")]
+Cursor = Annotated[int | None, typer.Option(help="Go on from an earlier list.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
 
 
@@ -33,7 +35,7 @@ def client(as_name: str | None, data_dir: Path | None) -> "Client":
     from protem.sdk.client import Client
 
     url, token = os.environ.get("PROTEM_URL"), os.environ.get("PROTEM_TOKEN")
-    if url and token and not as_name:
+    if url and token and not as_name and not data_dir:
         return Client(url, token)
     folder = data_dir or Path(os.environ.get("PROTEM_DATA_DIR") or access.DEFAULT_DATA_DIR)
     local = access.read(folder)
@@ -43,15 +45,15 @@ def client(as_name: str | None, data_dir: Path | None) -> "Client":
             f"There is no {folder / 'access.json'}. Set PROTEM_URL and PROTEM_TOKEN, "
             "or name the folder of a local Protem with --data-dir.",
         )
-    if token and not as_name:
-        return Client(local.url, token)
     if url and url.rstrip("/").replace("//localhost:", "//127.0.0.1:") != local.url:
-        # The file's tokens must not be sent to some other server.
+        # Either guess could send a token, or a `revoke --all`, to the wrong server.
         raise Invalid(
             "not_configured",
             f"PROTEM_URL is not the Protem of {folder / 'access.json'}. "
-            "Set PROTEM_TOKEN too and leave out --as, or unset PROTEM_URL.",
+            "Set PROTEM_TOKEN too and leave out --as and --data-dir, or unset PROTEM_URL.",
         )
+    if token and not as_name:
+        return Client(local.url, token)
     return Client(local.url, local.tokens[_holder(list(local.tokens), as_name)])
 
 
@@ -69,6 +71,11 @@ def _holder(names: list[str], typed: str | None) -> str:
 def say(text: str = "", *, err: bool = False) -> None:
     """Print a line in which nothing can move the cursor, hide text or pass for another line."""
     typer.echo(visible(text), err=err)
+
+
+def say_if_more(cursor: str | None) -> None:
+    if cursor:
+        say(f"There are more: --cursor {cursor}", err=True)
 
 
 def print_json(value: "BaseModel | Any") -> None:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from protem.credentials.dids import public_jwk_of
 from protem.domain.errors import Invalid, NotFound, ProtemError
-from protem.domain.messages.identity import AgentView, Outcome
+from protem.domain.messages import Page
+from protem.domain.messages.identity import AgentFilter, AgentView, Outcome
 from protem.domain.organisation import ADMIN, OPERATE
 from protem.domain.record import Event
 from protem.operations.change import Change
@@ -14,12 +15,14 @@ from protem.operations.revocation import end_all, unbacked
 from protem.store import delegations, organisation, tokens
 
 
-async def list_agents(ctx: Context, caller: Caller) -> list[AgentView]:
+async def list_agents(ctx: Context, caller: Caller, wanted: AgentFilter) -> Page[AgentView]:
     org = (await ctx.view()).org
     is_admin = org.holds(caller.name, ADMIN)
     names = [name for name in org.agents if is_admin or org.may_ask_about(caller.name, name, None)]
+    end = wanted.cursor + wanted.limit
+    cursor, names = end if end < len(names) else None, sorted(names)[wanted.cursor : end]
     dids = await organisation.dids(ctx.store, names)
-    return [
+    items = [
         AgentView(
             name=name,
             owner=org.agents[name].owner,
@@ -27,8 +30,9 @@ async def list_agents(ctx: Context, caller: Caller) -> list[AgentView]:
             did=dids.get(name),
             suspended=name in org.suspended,
         )
-        for name in sorted(names)
+        for name in names
     ]
+    return Page[AgentView].of(items, cursor)
 
 
 async def enrol(ctx: Context, caller: Caller, name: str, did: str) -> Outcome:

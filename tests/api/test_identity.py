@@ -75,3 +75,11 @@ def test_a_file_that_is_refused_changes_nothing(api):
     assert refusal(api.apply(before | {"people": {}}, dry_rnu=True)) == (422, "invalid_request")
     assert ok(api.apply(before))["changes"] == []
     assert api.organisation() == before
+
+
+def test_agents_are_listed_by_name_a_page_at_a_time(up):
+    first = ok(up.get(ETHAN, "/v1/agents", limit=2))
+    last = ok(up.get(ETHAN, "/v1/agents", limit=2, cursor=first["next"]))
+    names = [agent["name"] for agent in first["items"] + last["items"]]
+    assert (names, last["next"]) == (["access-broker", "other-agent", TRIAGE], None)
+    assert ok(up.get(OUTSIDER, "/v1/agents"))["items"] == []

@@ -101,6 +101,10 @@ def test_a_token_is_created_listed_and_revoked(up, task):
 def test_the_local_tokens_go_to_no_other_server(up, tmp_path):
     elsewhere = up.env | {"PROTEM_URL": "http://127.0.0.1:1"}
     assert "PROTEM_URL is not the Protem of" in failure(up.cli("list", env=elsewhere))
+    both = up.cli(
+        "revoke", "--all", "--data-dir", up.data_dir, env=elsewhere | {"PROTEM_TOKEN": "x"}
+    )
+    assert "PROTEM_URL is not the Protem of" in failure(both)
     assert "Set PROTEM_URL and PROTEM_TOKEN" in failure(up.cli("list", "--data-dir", tmp_path))
 
 

@@ -52,6 +52,11 @@ class Suspension(Body):
     name: Name = Field(description="An agent or a person.")
 
 
+class AgentFilter(Body):
+    limit: int = Field(default=50, ge=1, le=1000)
+    cursor: int = Field(default=0, ge=0, le=2**62, description="`next` of a page.")
+
+
 class AgentView(Message):
     name: str
     owner: str
