@@ -65,7 +65,9 @@ async def _queue(visit: Visit, kind: DelegationKind, wanted: _Wanted) -> Respons
         prefix = f"{section}:"
         kept = {key.removeprefix(prefix) for key in wanted.keep if key.startswith(prefix)}
         kept -= {d.id for d in listing.items}
-        items = listing.items + await visit.queues.by_id(list(kept))
+        # A delegation moves on from a section, and never back to an earlier one.
+        moved = await visit.queues.by_id(list(kept))
+        items = listing.items + [d for d in moved if section == "pending" or d.status != "pending"]
         items.sort(key=lambda d: -(d.changed_seq if section == "history" else d.ordinal))
         body = range(_CARD_BYTES) if section == "pending" else range(0)
         briefings = [await briefer.on(d, body=body, whole_only=True) for d in items]

@@ -56,7 +56,7 @@ def countdown(ms: int) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        *(foreign, resource, editable, indented, visible, is_glob),
+        *(foreign, resource, editable, indented, visible, is_glob, encode_path),
         *(duration, roughly, countdown, utc, rfc3339, counted),
     )
 }

@@ -5,6 +5,7 @@ from functools import partial
 
 from protem.domain import authority
 from protem.domain.delegation import Delegation, DelegationKind
+from protem.domain.text import person_name
 from protem.operations.context import Caller, Context, View
 from protem.operations.delegations import within_sight
 from protem.store import delegations, queues
@@ -26,6 +27,7 @@ class Listing:
 class Queues:
     def __init__(self, ctx: Context, caller: Caller, view: View) -> None:
         self._store = ctx.store
+        self._people = view.org.people
         self._within = within_sight(view.org, caller.name)
         self._may_see = partial(authority.may_see, view.org, caller.name)
 
@@ -39,8 +41,15 @@ class Queues:
         before: int | None = None,
     ) -> Listing:
         most = _MOST_ENDED if section == "history" else _MOST_COUNTED
+        matching = queues.search(term, self._called(term)) if term else None
         read = await queues.entries(
-            self._store, section, kind, within=self._within, term=term, before=before, limit=most
+            self._store,
+            section,
+            kind,
+            within=self._within,
+            matching=matching,
+            before=before,
+            limit=most,
         )
         seen = [e for e in read if self._may_see(e)]
         page, exact = seen[:size], len(read) < most
@@ -49,6 +58,14 @@ class Queues:
             cursor = page[-1].place
         whole = {d.id: d for d in await delegations.get_many(self._store, [e.id for e in page])}
         return Listing([whole[e.id] for e in page], len(seen), exact, cursor)
+
+    def _called(self, term: str) -> list[str]:
+        """Cards show display names, so those are what people type."""
+        name = person_name(term)
+        shown_so = (
+            p.name for p in self._people.values() if person_name(p.display_name or "") == name
+        )
+        return [name, *shown_so]
 
     async def by_id(self, ids: list[str]) -> list[Delegation]:
         found = await delegations.get_many(self._store, ids)

@@ -1,5 +1,6 @@
 """The console's lists. Each is read as short rows first, and only one page is loaded whole."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -12,7 +13,6 @@ from protem.store.delegations import c
 
 Section = Literal["pending", "active", "history"]
 
-_SEARCHED = ("actor", "subject", "task", "action")
 _FEW = 2000
 
 
@@ -26,20 +26,23 @@ class Entry(NamedTuple):
     action: str
 
 
+def search(term: str, subjects: Iterable[str]) -> ColumnElement[bool]:
+    for_one_of_them = (c.subject == name for name in subjects)
+    return or_(c.actor == term, c.task == term, c.action == term, *for_one_of_them)
+
+
 async def entries(
     db: Reader,
     section: Section,
     kind: DelegationKind,
     *,
     within: ColumnElement[bool] | None,
-    term: str | None,
+    matching: ColumnElement[bool] | None,
     before: int | None,
     limit: int,
 ) -> list[Entry]:
     """Open delegations by when they were asked for, and ended ones by when they ended."""
-    narrowing = [] if within is None else [within]
-    if term:
-        narrowing.insert(0, or_(*(c[name] == term for name in _SEARCHED)))
+    narrowing = [condition for condition in (matching, within) if condition is not None]
     # Said with != so that the planner leaves the index on kind, which most rows share.
     where = [*narrowing, c.kind != ("hold" if kind == "grant" else "grant")]
     if section == "history":
@@ -64,16 +67,25 @@ async def _if_few(db: Reader, condition: ColumnElement[bool]) -> list[int] | Non
     return [row[0] for row in rows] if len(rows) < _FEW else None
 
 
-_EARLIER = Query(
-    select(c.id)
-    .where(c.actor == bindparam("actor"), c.action == bindparam("action"), c.status != "pending")
+_recent = (
+    select(c.ordinal, c.id, c.status, c.vc_jti)
+    .where(c.actor == bindparam("actor"), c.action == bindparam("action"))
     .order_by(c.ordinal.desc())
+    .limit(_FEW)
+    .subquery()
+    .c
+)
+# Were withdrawn requests counted, an agent could push its denials out of sight with ten of them.
+_EARLIER = Query(
+    select(_recent.id)
+    .where(or_(_recent.status == "denied", _recent.vc_jti.is_not(None)))
+    .order_by(_recent.ordinal.desc())
     .limit(bindparam("limit", type_=c.ordinal.type))
 )
 
 
 async def answered(db: Reader, actor: str, action: str, limit: int) -> list[Delegation]:
-    """The agent's newest requests for the action that no longer wait, newest first."""
+    """The agent's newest requests for the action that were granted or denied, newest first."""
     ids = [row[0] for row in await db.fetch(_EARLIER, actor=actor, action=action, limit=limit)]
     return sorted(await delegations.get_many(db, ids), key=lambda d: -d.ordinal)
 

@@ -8,7 +8,17 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.api import ok
-from tests.support.cast import AUDITOR, DELETE, MAYA, OUTSIDER, RUNBOOK, SPONSOR2, SRE, TRIAGE
+from tests.support.cast import (
+    AUDITOR,
+    DELETE,
+    ETHAN,
+    MAYA,
+    OUTSIDER,
+    RUNBOOK,
+    SPONSOR2,
+    SRE,
+    TRIAGE,
+)
 from tests.support.sessions import Visitor
 from tests.support.waiting import eventually
 
@@ -178,3 +188,46 @@ def test_a_long_body_is_left_off_its_card_and_read_in_exact_parts(api, signed_in
     assert "FIRST" not in queue
     for part, page in zip(parts, pages, strict=True):
         assert f"<bdi>{part}</bdi>" in page
+
+
+def test_an_agent_cannot_bury_a_denial_under_requests_that_it_withdraws(api, signed_in, task):
+    ok(api.deny(api.pending(f"{task}-denied")))
+    for _ in range(10):
+        ok(api.revoke(api.pending(task), TRIAGE))
+    page = signed_in(api, MAYA).get(f"/approvals/{api.pending(task)['id']}")
+    assert re.search(r"recent requests? denied", page.text)
+
+
+def test_a_person_is_found_by_the_name_on_the_card_and_in_any_case(api, signed_in, task):
+    for_ethan, for_sre = api.pending(task), api.pending(task, onBehalfOf=SRE, **RUNBOOK)
+    maya = signed_in(api, MAYA)
+    for typed, d in (("Ethan park", for_ethan), (ETHAN.upper(), for_ethan), (SRE, for_sre)):
+        assert listed(maya.get("/approvals", params={"q": typed}), "pending") == [d["id"]]
+
+
+def test_a_waiting_request_is_not_kept_among_the_active_or_the_ended(up, signed_in, task):
+    id = up.pending(task)["id"]
+    page = signed_in(up, MAYA).get(f"/approvals?keep=history:{id}&keep=active:{id}")
+    assert listed(page, "pending") == [id]
+    assert id not in listed(page, "history") + listed(page, "active")
+
+
+def test_a_delegation_that_has_ended_is_not_said_to_allow_anything(up, signed_in, task):
+    granted, denied, maya = up.grant(task), up.pending(task, **DELETE), signed_in(up, MAYA)
+    assert "<dt>Allows</dt>" in maya.get(f"/approvals/{granted['id']}").text
+    ok(up.revoke(granted))
+    ok(up.deny(denied))
+    assert "<dt>Allowed</dt>" in maya.get(f"/approvals/{granted['id']}").text
+    assert "<dt>Asked</dt>" in maya.get(f"/approvals/{denied['id']}").text
+
+
+def test_a_held_path_cannot_pass_for_a_shorter_one_with_a_query(up, signed_in, task):
+    maya, path = signed_in(up, MAYA), "/deployments/web%3FdryRun=true%20/scale"
+    with ThreadPoolExecutor() as pool:
+        headers = {"X-Palonexus-Task": task}
+        call = pool.submit(up.send, TRIAGE, "POST", f"/proxy/scale_deployment{path}", headers)
+        [id] = eventually(lambda: listed(maya.get("/egress"), "pending"))
+        page = maya.get(f"/approvals/{id}").text
+        maya.submit(f"/approvals/{id}/deny")
+        assert call.result().status_code == 403
+    assert f"POST {path}\n" in page
