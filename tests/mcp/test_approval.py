@@ -68,6 +68,11 @@ async def test_an_elicitation_is_no_approval(unheld, task, approves, action, rea
     assert times_closed(unheld, task) == (reason is None)
 
 
+def test_a_large_float_can_be_asked_for(unheld, task):
+    result = call(unheld, task, "close_ticket", {"id": 1e20})
+    assert result["_meta"]["protem/decision"]["reason"] == "pending"
+
+
 def test_a_denial_reaches_the_model_and_a_retry_pages_nobody(unheld, task):
     call(unheld, task, "close_ticket", {"id": task})
     [denied] = requests_of(unheld, task)

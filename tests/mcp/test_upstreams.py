@@ -163,10 +163,15 @@ def test_past_the_cap_a_command_waits_for_a_busy_one_and_ends_an_idle_one(protem
 
 def test_a_call_counts_towards_the_rate_once(protem, task):
     slow = protem.replica(rate_limit=1)
-    answers = [post(slow, task, tool_call("witness", {}), "remote") for _ in range(10)]
-    results = [reply(answer)["result"] for answer in answers if answer.status_code != 429]
-    assert results
-    assert not [result for result in results if result.get("isError")]
+
+    def ask():
+        return post(slow, task, tool_call("witness", {}), "remote")
+
+    assert ask().status_code == 200
+    eventually(lambda: slow.authz(task).status_code == 429)
+    # The first call to pass the door has taken all that the rate had to give.
+    [answer] = eventually(lambda: [a for a in [ask()] if a.status_code != 429])
+    assert not reply(answer)["result"]["isError"]
     slow.process.kill()
 
 

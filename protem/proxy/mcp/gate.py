@@ -39,7 +39,7 @@ class Gate:
         tool = visit.params["name"]
         given = visit.params.get("arguments", {})
         canonical = arguments.canonical(given, ctx.settings.max_arguments_depth)
-        self.arguments = arguments.parse_json(canonical)
+        self.arguments = arguments.parse_canonical(canonical)
         self._call = Call(
             via="mcp",
             task=visit.task,
