@@ -7,9 +7,10 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from protem.domain import wording
 from protem.domain.resources import encode_path, is_glob
 from protem.domain.text import rfc3339, visible
-from protem.domain.wording import counted, duration, utc
+from protem.domain.wording import counted, utc
 
 _SPELLED_OUT = re.compile(r"(?:⟨U\+[0-9A-F]+⟩)+")
 # Indenting deep JSON makes it many times longer.
@@ -40,6 +41,11 @@ def indented(canonical: str) -> str:
     if len(canonical) > _LONGEST_INDENTED:
         return canonical
     return json.dumps(json.loads(canonical), indent=2, ensure_ascii=False)
+
+
+def duration(seconds: int) -> str:
+    """A number stays on the line of its unit."""
+    return re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", wording.duration(seconds))
 
 
 def roughly(ms: int) -> str:

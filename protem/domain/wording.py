@@ -10,8 +10,8 @@ def duration(seconds: int) -> str:
     for unit, length in _UNITS:
         count, seconds = divmod(seconds, length)
         if count:
-            parts.append(f"{count}\N{NO-BREAK SPACE}{unit}")
-    return " ".join(parts) or "0\N{NO-BREAK SPACE}s"
+            parts.append(f"{count} {unit}")
+    return " ".join(parts) or "0 s"
 
 
 def utc(ms: int) -> str:

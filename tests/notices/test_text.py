@@ -66,6 +66,13 @@ async def send(url, reason=LONGEST):
     await sender.close()
 
 
+def test_protems_own_words_read_as_plain_text():
+    assert parcel("5xx spike").notice.summary == (
+        f"triage-agent asks for deployment:restart for {ETHAN}, for 5 min. "
+        "Decide by 1970-01-01 01:00:00 UTC."
+    )
+
+
 def assert_harmless(text):
     assert URL in text
     assert [trick for trick in TRICKS if trick in text] == []
