@@ -66,6 +66,18 @@ def test_widening_is_refused_and_the_typing_stays(up, open_page, task):
     assert up.show(d)["approvals"] == []
 
 
+def test_a_fault_in_a_closed_panel_is_shown_when_approve_is_pressed(up, open_page, task):
+    d = up.pending(task, maxUses=3)
+    request = card(open_page("/approvals"), d)
+    button(request, "Narrow").click()
+    request.get_by_label("Calls, at most").fill("9")
+    button(request, "Narrow").click()
+    button(request, "Approve").click()
+
+    expect(request.get_by_label("Calls, at most")).to_be_focused()
+    assert up.show(d)["approvals"] == []
+
+
 def test_two_approvers_each_see_the_others_vote_and_terms(up, open_page, task):
     d = up.pending(task, **DELETE)
     first = card(open_page("/approvals"), d)

@@ -115,6 +115,11 @@ page.addEventListener("submit", (event) => {
   if (!form.ariaBusy) send(form);
 });
 
+// A browser cannot point at a fault in a closed panel, and would refuse the form in silence.
+page.addEventListener("invalid", ({ target }) => {
+  target.closest("details")?.toggleAttribute("open", true);
+}, { capture: true });
+
 byId("arrivals").addEventListener("click", () => scrollTo(0, 0));
 addEventListener("scroll", showArrivals, { passive: true });
 
