@@ -67,19 +67,17 @@ async def _if_few(db: Reader, condition: ColumnElement[bool]) -> list[int] | Non
     return [row[0] for row in rows] if len(rows) < _FEW else None
 
 
-_recent = (
-    select(c.ordinal, c.id, c.status, c.vc_jti)
-    .where(c.actor == bindparam("actor"), c.action == bindparam("action"))
-    .order_by(c.ordinal.desc())
-    .limit(_FEW)
-    .subquery()
-    .c
-)
-# Were withdrawn requests counted, an agent could push its denials out of sight with ten of them.
+_alike = (c.actor == bindparam("actor"), c.action == bindparam("action"))
+_too_old = select(c.ordinal).where(*_alike).order_by(c.ordinal.desc()).offset(_FEW).limit(1)
 _EARLIER = Query(
-    select(_recent.id)
-    .where(or_(_recent.status == "denied", _recent.vc_jti.is_not(None)))
-    .order_by(_recent.ordinal.desc())
+    select(c.id)
+    .where(
+        *_alike,
+        c.ordinal > func.coalesce(_too_old.correlate(None).scalar_subquery(), 0),
+        # Were withdrawn ones counted, an agent could bury a denial under ten of them.
+        or_(c.status == "denied", c.vc_jti.is_not(None)),
+    )
+    .order_by(c.ordinal.desc())
     .limit(bindparam("limit", type_=c.ordinal.type))
 )
 
