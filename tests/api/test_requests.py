@@ -58,6 +58,7 @@ def test_a_request_has_the_documented_defaults(api, task):
         ({"maxuses": 1}, (422, "invalid_request")),
         ({"reason": "x" * 2001}, (422, "too_long")),
         ({"reason": "a\x00b"}, (422, "invalid_request")),
+        ({"reason": " \n"}, (422, "invalid_request")),
         ({"idempotencyKey": "x" * 257}, (422, "too_long")),
         ({"arguments": []}, (422, "invalid_request")),
         ({"arguments": nested(33)}, (422, "invalid_arguments")),
@@ -186,6 +187,7 @@ def test_a_list_is_filtered_and_paged_newest_first(api, task):
     assert ids() == [d["id"] for d in (runbook, *reversed(made))]
     assert ids(status="pending") == [made[n]["id"] for n in (4, 3, 2, 0)]
     assert ids(approver=SPONSOR2.upper()) == [made[1]["id"]]
+    assert ids(resource="deployments-api:/deployments/%32") == [made[2]["id"]]
     assert ids(action="runbooks:read") == ids(vcJti=runbook["vcJti"]) == [runbook["id"]]
     assert refusal(api.get(MAYA, "/v1/delegations", stauts="pending")) == (422, "invalid_request")
 

@@ -2,8 +2,9 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from protem.domain.arguments import DIGEST, parse_canonical
 from protem.domain.delegation import Delegation, DelegationKind, EndReason, Status, Terms
@@ -13,12 +14,18 @@ from protem.domain.text import to_datetime
 DEFAULT_TTL_SECONDS = 300
 
 
+def _not_blank(reason: str) -> str:
+    if reason.isspace():
+        raise ValueError("must tell approvers why")
+    return reason
+
+
 class DelegationRequest(Body):
     actor_name: Name = Field(description="The caller, or an agent that the caller brokers for.")
     task: Name = Field(description="The piece of work that the grant is for, such as a ticket id.")
     action: Name
     resource: Resource = Field(description="`<service>:/<path>`. A final `/*` covers all below.")
-    reason: Annotated[Note, StringConstraints(min_length=1)] = Field(
+    reason: Annotated[Note, StringConstraints(min_length=1), AfterValidator(_not_blank)] = Field(
         description="Shown to approvers as the agent's claim."
     )
     ttl_seconds: Count | None = Field(
@@ -83,7 +90,7 @@ class DelegationFilter(Body):
     task: Name | None = None
     service: Name | None = None
     action: Name | None = None
-    resource: Name | None = None
+    resource: Annotated[Name, AfterValidator(unquote)] | None = None
     approver: PersonName | None = Field(default=None, description="Voted for it or denied it.")
     vc_jti: Name | None = None
     limit: int = Field(default=50, ge=1, le=1000)
