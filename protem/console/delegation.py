@@ -18,7 +18,7 @@ from protem.domain.organisation import APPROVE
 from protem.operations import delegations, revocation, votes
 from protem.operations.briefing import Briefer
 from protem.operations.evidence import evidence
-from protem.store.delegations import held_request
+from protem.store import holds
 
 router = APIRouter(prefix="/approvals/{id}")
 
@@ -67,7 +67,7 @@ async def evidence_file(visit: Visiting, id: Id) -> Response:
 @router.get("/body")
 async def held_body(visit: Visiting, id: Id) -> Response:
     d = await _find(visit, id)
-    held = await held_request(visit.ctx.store, d)
+    held, _ = await holds.request(visit.ctx.store, d.ordinal)
     if held is None:
         raise NotFound("not_found", "This delegation holds no request, so it has no body.")
     return Response(held.body, 200, attachment(f"{d.id}.body"), "application/octet-stream")

@@ -123,7 +123,10 @@ class Verifier:
             else:
                 due = self.chain.size + 1
                 raise Broken(
-                    "damaged", due, f"Record {due} cannot be read, at line {number} of {name}."
+                    "damaged",
+                    due,
+                    f"Record {due} cannot be read, at line {number} of {name}. "
+                    "It was changed or damaged, if only by a tool that reformats JSON.",
                 )
         raise Broken(
             "incomplete",
@@ -164,7 +167,8 @@ def header_of(line: bytes, name: str) -> Header:
         raise Invalid(
             "not_an_export",
             f"{name} does not begin as an export in JSON Lines does. "
-            "Make one with `protem audit export`. CSV cannot be verified, "
-            "and an evidence file goes to `protem audit evidence`.",
+            "Make one with `protem audit export`, and keep it as it is: CSV, UTF-16 and "
+            "reformatted JSON cannot be verified. "
+            "An evidence file goes to `protem audit evidence`.",
         )
     return header

@@ -1,7 +1,10 @@
 """The delegation record."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 Status = Literal["pending", "approved", "denied", "expired", "revoked"]
 EndReason = Literal["ttl", "unanswered", "used_up", "revoked", "withdrawn", "cascade"]
@@ -37,6 +40,13 @@ class HeldRequest:
     query: str
     headers: tuple[tuple[str, str], ...]
     body: bytes
+
+    def sha256(self) -> str:
+        """Stands for it in the ledger: a JSON array of the first four fields, then the body."""
+        head = msgspec.json.encode((self.method, self.path, self.query, self.headers))
+        digest = hashlib.sha256(head)
+        digest.update(self.body)
+        return digest.hexdigest()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

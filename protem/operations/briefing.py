@@ -11,7 +11,7 @@ from protem.domain.search import any_of
 from protem.domain.usage import Usage, usage_of
 from protem.operations import finding, votes
 from protem.operations.context import Caller, Context, View
-from protem.store import queues
+from protem.store import holds, queues
 
 # A page names five, and needs a sixth to say that there are more.
 _MOST_OTHERS = 6
@@ -58,7 +58,7 @@ class Briefer:
         service = org.services.get(d.service)
         held, body_bytes = None, 0
         if body and d.kind == "hold":
-            held, body_bytes = await queues.held(
+            held, body_bytes = await holds.request(
                 self._ctx.store, d.ordinal, body, whole_only=whole_only
             )
         return Briefing(

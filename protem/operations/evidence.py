@@ -9,7 +9,7 @@ from protem.credentials import evidence as signed
 from protem.credentials.issuer import verify_signed
 from protem.domain.arguments import digest_of_canonical
 from protem.domain.chain import Broken
-from protem.domain.delegation import Delegation
+from protem.domain.delegation import Delegation, HeldRequest, Terms
 from protem.domain.errors import Conflict
 from protem.domain.messages.audit import (
     AuditRecord,
@@ -25,8 +25,7 @@ from protem.domain.text import to_datetime
 from protem.operations import delegations, finding, keyring
 from protem.operations.context import Caller, Context
 from protem.operations.pacing import SEARCHES, Pace
-from protem.store import delegations as stored_delegations
-from protem.store import issuer, records
+from protem.store import holds, issuer, records
 
 MOST_USES = 5000
 MOST_OTHERS = 1000
@@ -49,8 +48,9 @@ async def evidence(ctx: Context, caller: Caller, id: str) -> bytes:
     uses = await _records(ctx, d, _USES, low, size, MOST_USES) if d.uses else []
     others = await _records(ctx, d, _OTHERS, low, size, MOST_OTHERS)
     await finding.refuse_if_archived_since(ctx.store, archived)
+    held, _ = await holds.request(ctx.store, d.ordinal)
     if d.ordinal > archived:
-        _refuse_gaps(d, history, uses)
+        _refuse_gaps(d, held, history, uses)
 
     signer = await ctx.keyring.issuer(ctx.store)
     document = Evidence(
@@ -58,7 +58,7 @@ async def evidence(ctx: Context, caller: Caller, id: str) -> bytes:
         at=to_datetime(change.now),
         ledger_size=size,
         delegation=DelegationView.of(d, ctx.settings.url),
-        held_request=await _held_request(ctx, d),
+        held_request=_held_request(held) if held else None,
         credential=await _credential(ctx, d),
         history=history,
         uses=uses[:MOST_USES],
@@ -97,37 +97,42 @@ async def _records(
     return found
 
 
-def _refuse_gaps(d: Delegation, history: list[AuditRecord], uses: list[AuditRecord]) -> None:
-    """The delegation's row is not in the chain, so it is held to the records that are."""
+def _refuse_gaps(
+    d: Delegation, held: HeldRequest | None, history: list[AuditRecord], uses: list[AuditRecord]
+) -> None:
+    """The delegation's rows are not in the chain, so they are held to the records that are."""
     places = {record.seq for record in history}
-    voters = tuple(record.by for record in history if record.event == "vote")
+    votes = [(record.by, _terms_in(record)) for record in history if record.event == "vote"]
     if (
         not places.issuperset((d.ordinal, d.changed_seq))
-        or not _is_request_of(d, history[0])
-        or voters != d.approvers
+        or not _is_request_of(d, held, history[0])
+        or votes != [(vote.approver, vote.terms) for vote in d.votes]
         or min(len(uses), MOST_USES + 1) != min(d.uses, MOST_USES + 1)
     ):
         raise Conflict("records_missing", _not_signed(f"its records do not add up to {d.id}"))
 
 
-def _is_request_of(d: Delegation, record: AuditRecord) -> bool:
+def _is_request_of(d: Delegation, held: HeldRequest | None, record: AuditRecord) -> bool:
     detail = record.detail or {}
     digest = d.args_digest if d.arguments is None else digest_of_canonical(d.arguments)
     return (
         (record.actor, record.subject, record.task) == (d.actor, d.subject, d.task)
-        and (record.action, record.resource) == (d.action, d.requested.resource)
+        and (record.action, _terms_in(record)) == (d.action, d.requested)
         and (detail.get("note"), detail.get("argsDigest")) == (d.reason, digest)
+        and (held is None or detail.get("requestSha256") == held.sha256())
     )
+
+
+def _terms_in(record: AuditRecord) -> Terms:
+    detail = record.detail or {}
+    return Terms(record.resource or "", detail.get("ttlSeconds", 0), detail.get("maxUses"))
 
 
 def _not_signed(cause: str) -> str:
     return f"The ledger is damaged, so no evidence is signed: {cause}. Run `protem audit verify`."
 
 
-async def _held_request(ctx: Context, d: Delegation) -> HeldRequestEvidence | None:
-    held = await stored_delegations.held_request(ctx.store, d)
-    if held is None:
-        return None
+def _held_request(held: HeldRequest) -> HeldRequestEvidence:
     try:
         text, encoded = held.body.decode(), None
     except UnicodeError:

@@ -10,20 +10,18 @@ from protem.operations import delegations, votes
 from protem.operations.context import Caller, Context
 from protem.store import holds
 
-PREVIEW_BYTES = 16 * 1024
-WHOLE = 2**30
-
+_PREVIEW = range(16 * 1024)
 _PAGE_BYTES = 2 * 1024 * 1024
 
 
-async def view(ctx: Context, d: Delegation, body_bytes: int = PREVIEW_BYTES) -> HoldView:
-    """A hold with its request, and up to `body_bytes` of its body. It checks no permission."""
-    held, size = await holds.request(ctx.store, d.ordinal, body_bytes)
+async def view(ctx: Context, d: Delegation, body: range = _PREVIEW) -> HoldView:
+    """A hold with its request, and that stretch of its body. It checks no permission."""
+    held, size = await holds.request(ctx.store, d.ordinal, body)
     return HoldView.of_hold(d, held, size, ctx.settings.url)
 
 
 async def get(ctx: Context, caller: Caller, id: str) -> HoldView:
-    return await view(ctx, _only_a_hold(await delegations.get(ctx, caller, id)), WHOLE)
+    return await view(ctx, _only_a_hold(await delegations.get(ctx, caller, id)), holds.WHOLE)
 
 
 async def page(

@@ -122,6 +122,7 @@ async def _open(
         ttlSeconds=d.requested.ttl_seconds,
         maxUses=d.requested.max_uses,
         argsDigest=d.args_digest,
+        requestSha256=held.sha256() if held else None,
         approvalsRequired=d.approvals_required,
     )
     if key:

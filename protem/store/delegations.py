@@ -88,7 +88,6 @@ _RETIRE = Query(
     )
     .values(match_key=None)
 )
-_HELD = Query(select(schema.held_requests).where(schema.held_requests.c.ordinal == bindparam("n")))
 
 
 def _load(row: Row) -> Delegation:
@@ -218,10 +217,3 @@ async def add_request_key(db: Writer, d: Delegation, key: str) -> None:
 async def add_answer(db: Writer, d: Delegation, person: str) -> None:
     """Note that this person voted for it or denied it, for the `approver` filter."""
     await db.insert(schema.answers, [(person, d.ordinal)])
-
-
-async def held_request(db: Reader, d: Delegation) -> HeldRequest | None:
-    for _, method, path, query, headers, body in await db.fetch(_HELD, n=d.ordinal):
-        pairs = msgspec.json.decode(headers, type=tuple[tuple[str, str], ...])
-        return HeldRequest(method, path, query, pairs, body)
-    return None

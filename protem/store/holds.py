@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
-from sqlalchemy import Integer, bindparam, delete, exists, func, or_, select
+from sqlalchemy import Integer, bindparam, case, delete, exists, func, or_, select
 
 from protem.domain.delegation import HeldRequest
 from protem.store import schema
@@ -13,20 +13,23 @@ from protem.store.delegations import c
 _held = schema.held_requests.c
 _lease = schema.hold_leases.c
 
-_START = Query(
+WHOLE = range(2**30)
+
+_size = func.length(_held.body)
+_start, _count, _largest = (bindparam(n, type_=Integer()) for n in ("start", "count", "largest"))
+_REQUEST = Query(
     select(
         _held.method,
         _held.path,
         _held.query,
         _held.headers,
-        func.substr(_held.body, 1, bindparam("most", type_=Integer())),
-        func.length(_held.body),
+        # SQLite loads a whole body to give any part of it, but not to give its length.
+        case((_size <= _largest, func.substr(_held.body, _start, _count))),
+        _size,
     ).where(_held.ordinal == bindparam("n"))
 )
 _DISCARD = Query(
-    delete(schema.held_requests).where(
-        one_of(_held.ordinal, "ordinals"), func.length(_held.body) > bindparam("size")
-    )
+    delete(schema.held_requests).where(one_of(_held.ordinal, "ordinals"), _size > bindparam("size"))
 )
 _RELEASE = Query(delete(schema.hold_leases).where(one_of(_lease.ordinal, "ordinals")))
 _LAPSED = Query(
@@ -45,11 +48,20 @@ _NEVER_LEASED = Query(
 )
 
 
-async def request(db: Reader, ordinal: int, most: int) -> tuple[HeldRequest | None, int]:
-    """A hold's request with the first `most` bytes of its body, and the size of the whole body."""
-    for method, path, query, headers, start, size in await db.fetch(_START, n=ordinal, most=most):
+async def request(
+    db: Reader, ordinal: int, stretch: range = WHOLE, *, whole_only: bool = False
+) -> tuple[HeldRequest | None, int]:
+    """A hold's request with that stretch of its body, and the size of the whole body.
+
+    With `whole_only`, a body that goes on past the stretch is not read.
+    """
+    largest = (stretch if whole_only else WHOLE).stop
+    rows = await db.fetch(
+        _REQUEST, n=ordinal, start=stretch.start + 1, count=len(stretch), largest=largest
+    )
+    for method, path, query, headers, body, size in rows:
         pairs = msgspec.json.decode(headers, type=tuple[tuple[str, str], ...])
-        return HeldRequest(method, path, query, pairs, start or b""), size
+        return HeldRequest(method, path, query, pairs, body or b""), size
     return None, 0
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-import msgspec
-from sqlalchemy import ColumnElement, Integer, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, bindparam, func, or_, select
 
-from protem.domain.delegation import OPEN, Delegation, DelegationKind, HeldRequest
-from protem.store import delegations, schema
+from protem.domain.delegation import OPEN, Delegation, DelegationKind
+from protem.store import delegations
 from protem.store.database import Query, Reader, one_of
 from protem.store.delegations import c
 
@@ -86,33 +85,3 @@ async def answered(db: Reader, actor: str, action: str, limit: int) -> list[Dele
     """The agent's newest requests for the action that were granted or denied, newest first."""
     ids = [row[0] for row in await db.fetch(_EARLIER, actor=actor, action=action, limit=limit)]
     return sorted(await delegations.get_many(db, ids), key=lambda d: -d.ordinal)
-
-
-_held = schema.held_requests.c
-_size = func.length(_held.body)
-_start, _count, _largest = (bindparam(n, type_=Integer()) for n in ("start", "count", "largest"))
-_HELD = Query(
-    select(
-        _held.method,
-        _held.path,
-        _held.query,
-        _held.headers,
-        # SQLite loads a whole body to give any part of it, but not to give its length.
-        case((_size <= _largest, func.substr(_held.body, _start, _count))),
-        _size,
-    ).where(_held.ordinal == bindparam("n"))
-)
-
-
-async def held(
-    db: Reader, ordinal: int, stretch: range, *, whole_only: bool
-) -> tuple[HeldRequest | None, int]:
-    """A hold's request with that stretch of its body, and the size of the whole body."""
-    largest = stretch.stop if whole_only else 2**31 - 1
-    rows = await db.fetch(
-        _HELD, n=ordinal, start=stretch.start + 1, count=len(stretch), largest=largest
-    )
-    for method, path, query, headers, body, size in rows:
-        pairs = msgspec.json.decode(headers, type=tuple[tuple[str, str], ...])
-        return HeldRequest(method, path, query, pairs, body or b""), size
-    return None, 0

@@ -159,7 +159,7 @@ thread_leases = Table(
     Index("thread_leases_until", "until"),
 )
 
-# Tool calls that wait for a delegation. `queue` is a hash of the agent and its graph's name.
+# Tool calls that wait for a delegation. `queue` is made by `leases.queue_of`.
 paused_calls = Table(
     "paused_calls",
     metadata,

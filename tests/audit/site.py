@@ -47,10 +47,10 @@ class Site:
         now = (await self.ctx.view()).now
         await self.sql("UPDATE head SET at = :at", at=now + seconds * 1000)
 
-    async def request(self, **body):
+    async def request(self, held=None, **body):
         body = {"actor_name": TRIAGE, "task": "INC-1", "reason": "5xx spike", **RESTART, **body}
         caller = await self.caller(TRIAGE)
-        return (await requests.request(self.ctx, caller, DelegationRequest(**body)))[0]
+        return (await requests.request(self.ctx, caller, DelegationRequest(**body), held=held))[0]
 
     async def stored(self):
         rows = await self.sql("SELECT record FROM ledger ORDER BY seq")

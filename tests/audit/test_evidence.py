@@ -12,8 +12,10 @@ from temporalio.service import RPCError
 from protem.credentials.errors import CredentialError
 from protem.credentials.evidence import verify_evidence
 from protem.domain import arguments, story
+from protem.domain.delegation import HeldRequest
 from protem.domain.errors import Conflict, Invalid
-from protem.operations import evidence
+from protem.domain.messages.delegations import Approval
+from protem.operations import evidence, votes
 from tests.audit.site import decision
 from tests.support.api import ok, refusal
 from tests.support.cast import AUDITOR, DELETE, ETHAN, MAYA, OTHER, SPONSOR2, TRIAGE
@@ -165,3 +167,22 @@ async def test_no_evidence_is_signed_for_a_request_that_differs_from_its_record(
         await site.sql(f"UPDATE delegations SET {column} = :value", value=value)
         with pytest.raises(Conflict, match="do not add up"):
             await evidence.evidence(site.ctx, auditor, d.id)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE held_requests SET method = 'GET'",
+        "UPDATE held_requests SET body = substr(body, 1, 1)",
+        "UPDATE delegations SET votes = replace(votes, ':60,', ':30,')",
+        "UPDATE delegations SET requested = replace(requested, ':300,', ':90,')",
+    ],
+)
+async def test_no_evidence_is_signed_for_an_edited_hold_or_edited_terms(site, edit):
+    auditor = await site.caller()
+    d = await site.request(HeldRequest("DELETE", "/deployments/web", "", (), b"{}"), **DELETE)
+    await votes.approve(site.ctx, await site.caller(MAYA), d.id, Approval(ttl_seconds=60))
+    verify_evidence(await evidence.evidence(site.ctx, auditor, d.id), await site.did_document())
+    await site.sql(edit.replace(":", r"\:"))
+    with pytest.raises(Conflict, match="do not add up"):
+        await evidence.evidence(site.ctx, auditor, d.id)
