@@ -51,4 +51,6 @@ async def serving(ctx: Context) -> AsyncIterator[None]:
         stack.callback(ctx.changes.drain)
         # What exists by now lives as long as the process, so collections need not walk it.
         gc.freeze()
+        # At Python's own threshold, calls in flight alone set off a full collection every 3 s.
+        gc.set_threshold(10_000)
         yield
