@@ -7,7 +7,6 @@ uses and appends. Nobody is answered before the commit.
 import asyncio
 import logging
 import time
-from collections import Counter
 from functools import partial
 
 from msgspec import Struct
@@ -198,7 +197,8 @@ class Decider:
                 found = await decisions.candidates(tx.db, missing)
                 known.candidates.update(found)
                 known.size += sum(1 + len(some) for some in found.values())
-            claimed = await decisions.claimed(tx.db, [claim for *_, claim in admitted if claim])
+            claims = [claim for _, _, _, _, claim in admitted if claim]
+            claimed = await decisions.claimed(tx.db, claims)
 
             for waiting, caller, seen, key, claim in admitted:
                 verdict = authorize(seen, known.candidates[key], claim in claimed, tx.now)
@@ -241,14 +241,15 @@ class Decider:
         return admitted
 
     def _answer(self, batch: _Batch) -> None:
-        verdicts = Counter[tuple[bool, bool]]()
+        outcomes = dict.fromkeys(metrics.DECISIONS, 0)
         for waiting, decision in batch.decided:
-            verdicts[decision.verdict.allow, decision.verdict.needs_approval] += 1
+            v = decision.verdict
+            outcomes["allow" if v.allow else "needs_approval" if v.needs_approval else "deny"] += 1
             if not waiting.answer.done():
                 waiting.answer.set_result(decision)
-        for (allow, needs_approval), count in verdicts.items():
-            outcome = "allow" if allow else "needs_approval" if needs_approval else "deny"
-            metrics.DECISIONS.labels(outcome).inc(count)
+        for outcome, count in outcomes.items():
+            if count:
+                metrics.DECISIONS[outcome].inc(count)
         # The query runs outside the lock, and the call is then decided afresh.
         for waiting, grant in batch.unconfirmed:
             asking = self.confirmations.ask(grant, batch.change.now)

@@ -2,7 +2,8 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-DECISIONS = Counter("protem_decisions", "Calls decided, by outcome.", ["outcome"])
+_decisions = Counter("protem_decisions", "Calls decided, by outcome.", ["outcome"])
+DECISIONS = {outcome: _decisions.labels(outcome) for outcome in ("allow", "needs_approval", "deny")}
 DECISION_SECONDS = Histogram(
     "protem_decision_seconds",
     "From the arrival of a batch's oldest call until the batch is on disk.",
@@ -19,7 +20,5 @@ APPROVAL_SECONDS = Histogram(
 SWEPT_AT = Gauge("protem_last_sweep_timestamp_seconds", "When this process last finished a sweep.")
 
 # An alert on a rate needs the series to exist before the first event.
-for _outcome in ("allow", "needs_approval", "deny"):
-    DECISIONS.labels(_outcome)
 for _cause in ("unauthenticated", "rate_limited", "unavailable"):
     TURNED_AWAY.labels(_cause)
