@@ -20,6 +20,8 @@ _uses = schema.uses.c
 # Older ended ones could only change the reason for a denial, and would cost time without bound.
 _REASON_WINDOW = 100
 
+FEW = 2000
+
 _STORED = [f.name for f in fields(Delegation) if f.name in c]
 _NAMES = (*_STORED, "uses", "last_allowed_at")
 _MUTABLE = [
@@ -182,13 +184,21 @@ def concerning(actors: Sequence[str], subject: str, actions: Sequence[str]) -> C
     return or_(one_of(c.actor, actors), c.subject == subject, one_of(c.action, actions))
 
 
+async def if_few(db: Reader, condition: ColumnElement[bool]) -> list[int] | None:
+    """Few rows are fetched and sorted, where reading newest first would pass all the others."""
+    rows = await db.fetch(Query(select(c.ordinal).where(condition).limit(FEW)))
+    return [row[0] for row in rows] if len(rows) < FEW else None
+
+
 async def page(
     db: Reader, f: DelegationFilter, within: ColumnElement[bool] | None, before: int | None
 ) -> list[Delegation]:
     """Up to one more than the limit, so that the caller knows if there is another page."""
     statement = _filtered(f).order_by(c.ordinal.desc()).limit(f.limit + 1)
     if within is not None:
-        statement = statement.where(within)
+        few = await if_few(db, within)
+        # `IS true` hides the indexes, by which the planner would fetch and sort all of many.
+        statement = statement.where(within.is_(True) if few is None else one_of(c.ordinal, few))
     if before is not None:
         statement = statement.where(c.ordinal < before)
     return await _all(db, Query(statement))

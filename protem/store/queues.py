@@ -12,8 +12,6 @@ from protem.store.delegations import c
 
 Section = Literal["pending", "active", "history"]
 
-_FEW = 2000
-
 
 class Entry(NamedTuple):
     place: int
@@ -47,7 +45,7 @@ async def entries(
     if section == "history":
         place = c.changed_seq
         where += (c.status != status for status in OPEN)
-        few = await _if_few(db, narrowing[0]) if narrowing else None
+        few = await delegations.if_few(db, narrowing[0]) if narrowing else None
         where.append(c.kind == kind if few is None else one_of(c.ordinal, few))
     else:
         place = c.ordinal
@@ -60,14 +58,10 @@ async def entries(
     ]
 
 
-async def _if_few(db: Reader, condition: ColumnElement[bool]) -> list[int] | None:
-    """Few rows are fetched and sorted, where reading newest first would pass all the others."""
-    rows = await db.fetch(Query(select(c.ordinal).where(condition).limit(_FEW)))
-    return [row[0] for row in rows] if len(rows) < _FEW else None
-
-
 _alike = (c.actor == bindparam("actor"), c.action == bindparam("action"))
-_too_old = select(c.ordinal).where(*_alike).order_by(c.ordinal.desc()).offset(_FEW).limit(1)
+_too_old = (
+    select(c.ordinal).where(*_alike).order_by(c.ordinal.desc()).offset(delegations.FEW).limit(1)
+)
 _EARLIER = Query(
     select(c.id)
     .where(
