@@ -16,7 +16,10 @@ from temporalio.api.operatorservice.v1 import (
     ListSearchAttributesRequest,
 )
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeTaskQueueRequest,
+    ListWorkflowExecutionsRequest,
+)
 from temporalio.client import Client, TLSConfig
 from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -165,8 +168,20 @@ class Workflows:
             return (await self._client.count_workflows(self._running)).count
 
     async def running(self) -> set[str]:
+        # `list_workflows` would decode all that it is told of each, and hold up calls meanwhile.
+        request = ListWorkflowExecutionsRequest(
+            namespace=self._client.namespace, query=self._running, page_size=1000
+        )
+        ids: set[str] = set()
         async with asyncio.timeout(12 * _PATIENCE_SECONDS):
-            return {execution.id async for execution in self._client.list_workflows(self._running)}
+            while True:
+                page = await self._client.workflow_service.list_workflow_executions(
+                    request, retry=True
+                )
+                ids.update(found.execution.workflow_id for found in page.executions)
+                if not page.next_page_token:
+                    return ids
+                request.next_page_token = page.next_page_token
 
     async def wait_for_worker(self) -> None:
         """Return once some worker is asking Temporal for Protem's workflows."""
