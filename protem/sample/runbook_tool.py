@@ -8,6 +8,7 @@ import httpx2
 
 from protem import NeedsApproval, ProofAuth, SigningKey, Unavailable, raise_for_refusal, resource
 from protem.domain.resources import covers
+from protem.sdk._wire import trust_for
 from protem.sdk.client import Task
 
 SERVICE = "runbooks-api"
@@ -39,7 +40,7 @@ def read_runbook(context: RunbookContext, name: str, via: str | Task) -> str:
     """`via` is the service's own URL, or a task, whose calls go through Protem's proxy."""
     credential = context.credential_for(resource_for(name))
     with (
-        httpx2.Client(base_url=via, timeout=60, trust_env=via.startswith("https:"))
+        httpx2.Client(base_url=via, timeout=60, **trust_for(via))
         if isinstance(via, str)
         else via.proxy(SERVICE)
     ) as http:

@@ -3,6 +3,7 @@
 import json as jsonlib
 import os
 import re
+import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -58,6 +59,15 @@ def path_below(base: str, url: httpx2.URL) -> str | None:
     return url.path.removeprefix(httpx2.URL(base).path.rstrip("/"))
 
 
+def trust_for(url: str) -> dict[str, Any]:
+    """Options for an httpx2 client that calls only this origin."""
+    if url.startswith("https:"):
+        return {}
+    # A proxy from the environment would read what is sent in clear. A context that trusts no
+    # certificate saves the 20 ms of loading them.
+    return {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+
+
 def _fields(given: Fields) -> dict[str, Any]:
     if isinstance(given, BaseModel):
         return given.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -79,12 +89,10 @@ class Wire:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For an httpx2 client. A proxy from the environment would read a token sent in clear."""
-        return {
-            "trust_env": self.url.startswith("https:"),
-            # A long wait must not keep a decision from getting a connection.
-            "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-        }
+        """For an httpx2 client."""
+        # A long wait must not keep a decision from getting a connection.
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
+        return trust_for(self.url) | {"limits": limits}
 
     def headers(self, others: Mapping[str, bytes]) -> httpx2.Headers:
         pairs = [(name.encode(), value) for name, value in others.items()]
