@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from bench.workload import AGENTS, SERVICE
 from protem import Client, SigningKey, sample
 from protem.local.initialise import sample_url_of
 from protem.sample.runbook_tool import RunbookContext, read_runbook
@@ -52,12 +53,17 @@ class Timings(dict[str, float]):
             assert getattr(result, "returncode", 0) == 0, (name, result.stderr)
         self[name] = statistics.median(taken)
 
+    def add_slowest(self, name: str, each: "Timings") -> None:
+        worst = max(each, key=each.__getitem__)
+        print(f"  {name}: {worst}", file=sys.stderr)
+        self[name] = each[worst]
+
 
 def measure(api: Stack) -> Timings:
     timings = Timings()
     for part in (_changes, _enforcing_points, _lists, _audit, _pages, _commands):
         part(api, timings)
-        ok(api.post(TRIAGE, "/v1/revocation/cascade", task="BENCH"))
+        ok(api.post(OPERATOR, "/v1/revocation/cascade", task="BENCH"))
     return timings
 
 
@@ -132,9 +138,7 @@ def _slowest(api: Stack, timings: Timings, name: str, path: str, *asked: dict[st
     for who in (TRIAGE, ETHAN, MAYA, AUDITOR, OUTSIDER):
         for filters in asked:
             each.time(f"{who} {filters}", partial(api.get, who, path, **filters), times=3)
-    worst = max(each, key=each.__getitem__)
-    print(f"  {name}: {worst}", file=sys.stderr)
-    timings[name] = each[worst]
+    timings.add_slowest(name, each)
 
 
 def _lists(api: Stack, timings: Timings) -> None:
@@ -158,25 +162,37 @@ def _audit(api: Stack, timings: Timings) -> None:
         {"until": "2020-01-01"},
     ]
     filters += [{"actor": TRIAGE, "event": "denied"}, {"delegationId": d["id"]}]
+    # Each half is common, and no record has both.
+    filters += [{"allow": "true", "reason": "pending"}]
     _slowest(api, timings, "HTTP audit search, slowest filter", "/v1/audit", *filters)
     timings.time("HTTP evidence", lambda: api.get(MAYA, f"/v1/delegations/{d['id']}/evidence"))
     timings.time("HTTP checkpoint", lambda: api.get(AUDITOR, "/v1/audit/checkpoint"))
 
 
 def _pages(api: Stack, timings: Timings) -> None:
-    waiting = [_request(api) for _ in range(40)]
-    pages = ["/approvals", f"/approvals/{waiting[0]['id']}", "/egress", "/simulate", "/audit"]
-    for page in (*pages, f"/audit?actor={TRIAGE}&allow=false"):
-        each = Timings()
-        for who in (MAYA, ETHAN, AUDITOR):
-            if (who, page) != (ETHAN, "/simulate"):
-                with Visitor(api.url) as browser:
-                    browser.sign_in(api.tokens[who])
-                    each.time(who, partial(browser.get, page), times=5)
-        name = page.replace(waiting[0]["id"], "{id}").replace(
-            f"?actor={TRIAGE}&allow=false", ", filtered"
+    """With 500 requests waiting, as the slowest kind of viewer."""
+    waiting = [
+        api.pending(
+            "BENCH", AGENTS[n % 100], resource=f"{SERVICE}:/deployments/{n}" + "/*" * (n % 4 == 0)
         )
-        timings[f"Page {name}"] = max(each.values())
+        for n in range(500)
+    ]
+    pages = {
+        "/approvals": ["", "?show=pending", "?show=history", f"?q={AGENTS[7]}"],
+        "/approvals/{id}": [""],
+        "/egress": [""],
+        "/simulate": ["", "?tab=live"],
+        "/audit": ["", f"?actor={TRIAGE}&allow=false", "?task=OLD-7"],
+    }
+    for page, queries in pages.items():
+        each = Timings()
+        for who in (MAYA, AUDITOR) if page == "/simulate" else (MAYA, ETHAN, AUDITOR):
+            with Visitor(api.url) as browser:
+                browser.sign_in(api.tokens[who])
+                for query in queries:
+                    get = partial(browser.get, page.format(id=waiting[0]["id"]) + query)
+                    each.time(f"{who} {query}", get, times=5)
+        timings.add_slowest(f"Page {page}", each)
 
 
 def _commands(api: Stack, timings: Timings) -> None:

@@ -7,7 +7,6 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from bench import features, history, workload
 from bench.authz import checked_round, report
@@ -16,31 +15,32 @@ from bench.wrk import Load, finish
 from protem.settings import Settings
 from tests.support.api import ok
 from tests.support.cast import AUDITOR
-from tests.support.stack import Up
+from tests.support.stack import Stack
 
 PARTS = ("features", "ledger", "authz")
 
 
-def fill(up: Up, delegations: int) -> None:
+def fill(up: Stack, delegations: int) -> None:
     ok(up.apply(history.add_people(up.organisation())))
-    up.up.stop()
-    asyncio.run(history.fill(Settings(data_dir=up.data_dir), delegations))
-    up.start()
+    settings = Settings.load(
+        data_dir=up.data_dir, database_url=up.database_url, port=up.env["PROTEM_PORT"]
+    )
+    asyncio.run(history.fill(settings, delegations))
 
 
-def compare_features(new: Up, large: Up) -> None:
+def compare_features(new: Stack, large: Stack) -> None:
     on_new, on_large = features.measure(new), features.measure(large)
     print(f"{'Median, ms':<40}{'new':>8}{'large':>8}")
     for name, milliseconds in on_new.items():
         print(f"{name:<40}{milliseconds:>8.1f}{on_large[name]:>8.1f}", flush=True)
 
 
-def verify(up: Up) -> None:
+def verify(up: Stack) -> None:
     answer = up.http.get("/v1/audit/verify", headers=up.auth(AUDITOR), timeout=3600)
     assert ok(answer)["ok"]
 
 
-def export(up: Up, format: str, seconds: float = 3600) -> None:
+def export(up: Stack, format: str, seconds: float = 3600) -> None:
     path, give_up = f"/v1/audit/export?format={format}", time.monotonic() + seconds
     with up.http.stream("GET", path, headers=up.auth(AUDITOR)) as answer:
         for _ in answer.raise_for_status().iter_raw():
@@ -48,7 +48,7 @@ def export(up: Up, format: str, seconds: float = 3600) -> None:
                 return
 
 
-def read_whole_ledger(up: Up) -> None:
+def read_whole_ledger(up: Stack) -> None:
     def by_the_cli() -> None:
         done = up.cli("audit", "verify", who=AUDITOR, timeout=3600)
         assert done.returncode == 0, done.stderr
@@ -57,6 +57,7 @@ def read_whole_ledger(up: Up) -> None:
     for name, read in (
         ("Verify on the server", lambda: verify(up)),
         ("Export as JSON Lines", lambda: export(up, "jsonl")),
+        ("Export as CSV", lambda: export(up, "csv")),
         ("protem audit verify", by_the_cli),
     ):
         start = time.monotonic()
@@ -69,14 +70,13 @@ def read_whole_ledger(up: Up) -> None:
         )
 
 
-def loaded(up: Up) -> tuple[list[dict[str, Any]], Load]:
-    grants = workload.make_grants(up)
-    calls = workload.calls_for(grants)
+def loaded(up: Stack) -> Load:
+    calls = workload.calls_for(workload.make_grants(up))
     workload.check_verdicts(up, calls)
-    return grants, workload.load_on(up, calls)
+    return workload.load_on(up, calls)
 
 
-def revoke_under_load(up: Up, load: Load) -> None:
+def revoke_under_load(up: Stack, load: Load) -> None:
     spare, taken = workload.make_grants(up, 200), []
     wrk = load.start(15)
     time.sleep(1)
@@ -92,8 +92,8 @@ def revoke_under_load(up: Up, load: Load) -> None:
     )
 
 
-def compare_authz(new: Up, large: Up) -> None:
-    (_, on_new), (_, on_large) = loaded(new), loaded(large)
+def compare_authz(new: Stack, large: Stack) -> None:
+    on_new, on_large = loaded(new), loaded(large)
     pairs = [(checked_round(new, on_new, 4), checked_round(large, on_large, 4)) for _ in range(5)]
     new_rate = report("/authz, new store", [pair[0] for pair in pairs])
     rate = report("/authz, large store", [pair[1] for pair in pairs])
@@ -115,14 +115,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--delegations", type=int, default=100_000)
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--keep", type=Path, help="A folder to keep the large store in, for reuse.")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--postgres", action="store_true")
+    where.add_argument("--keep", type=Path, help="A folder to keep the large store in, for reuse.")
     options = parser.parse_args()
     parts = options.only or PARTS
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch, "large")
         is_filled = (folder / "data").exists()
-        with workload.protem(Path(scratch, "new")) as new, workload.protem(folder) as large:
+        with (
+            workload.protem(Path(scratch, "new"), postgres=options.postgres) as new,
+            workload.protem(folder, postgres=options.postgres) as large,
+        ):
             workload.add_agents(new)
             workload.add_agents(large)
             if not is_filled:

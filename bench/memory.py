@@ -11,11 +11,12 @@ from pathlib import Path
 
 from bench import workload
 from bench.authz import checked_round, report
-from tests.support.stack import Up
+from tests.support.stack import Stack
 
 
-def resident_mib(up: Up) -> float:
-    status = Path(f"/proc/{up.up.child.pid}/status").read_text()
+def resident_mib(stack: Stack) -> float:
+    """Of the process that serves the API."""
+    status = Path(f"/proc/{stack.processes[0].child.pid}/status").read_text()
     return int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024
 
 

@@ -53,7 +53,10 @@ def protem(folder: Path, *, postgres: bool = False, **settings: object) -> Itera
             )
         else:
             server = Up(folder, **settings)
-        yield stack.enter_context(server)
+        stack.enter_context(server)
+        if isinstance(server, Cluster):
+            server.serve_upstreams()
+        yield server
 
 
 def add_agents(api: Api) -> None:
