@@ -22,7 +22,7 @@ app = typer.Typer()
 audit = typer.Typer()
 app.add_typer(audit, name="audit", rich_help_panel="Audit")
 
-_HEADINGS = ("seq", "at", "event", "by", "for", "task", "action", "resource", "outcome")
+_HEADINGS = ("seq", "at", "event", "by", "about", "task", "action", "resource", "outcome")
 
 
 def _filter(help: str, *names: str, metavar: str = "TEXT") -> Any:
@@ -189,7 +189,7 @@ def verify(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]...",
+            metavar="FILE",
             help="Exports and archived segments, in any order.",
             show_default="the live ledger",
             exists=True,

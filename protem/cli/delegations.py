@@ -136,7 +136,7 @@ def deny(
 @app.command(rich_help_panel=_PANEL)
 def revoke(
     id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="A delegation's id, or its vcJti.")
+        str | None, typer.Argument(metavar="ID", help="A delegation's id, or its vcJti.")
     ] = None,
     task: Annotated[str | None, typer.Option(help="Everything in this task.")] = None,
     agent: Annotated[str | None, typer.Option(help="Everything that this agent has.")] = None,

@@ -136,7 +136,7 @@ def create_token(
 
 @token.command("list")
 def list_tokens(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only theirs.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Only theirs.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     as_json: Json = False,

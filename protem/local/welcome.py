@@ -36,7 +36,7 @@ async def text(ctx: Context, *, with_sample: bool) -> str:
     parts = (
         _addresses(settings),
         await _ways_in(ctx, org, _CAST if playable else _administrator(org)),
-        _first_approval(settings) if playable else _first_steps(settings),
+        _first_approval(settings) if playable else _first_steps(settings, org),
         "Ctrl-C stops Protem. Everything is kept for the next start.",
     )
     return visible("\n\n".join(parts), keep_newlines=True)
@@ -95,7 +95,12 @@ The agent's call gets 401 before that, then 200 for five minutes or until you re
     -H 'X-Palonexus-Resource: {_CALL["resource"]}'"""
 
 
-def _first_steps(settings: Settings) -> str:
+def _first_steps(settings: Settings, org: Organisation) -> str:
+    if org.agents:
+        return f"""To give an agent its key and token, or a person a way into the console:
+
+  {_command(settings, "agent enrol NAME")}
+  {_command(settings, "link NAME")}"""
     return f"""Next, describe your people, agents and services, and issue their tokens:
 
   {_command(settings, "apply organisation.yaml")}

@@ -36,7 +36,9 @@ _MOST_REMEMBERED = 20_000
 
 def unauthenticated() -> Unauthenticated:
     return Unauthenticated(
-        "unauthenticated", "Send a valid token, in the header `Authorization: Bearer <token>`."
+        "unauthenticated",
+        "The token is missing, unknown, expired or revoked. "
+        "Send a valid one, in the header `Authorization: Bearer <token>`.",
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from protem.domain.errors import Forbidden, Invalid, NotFound
 from protem.domain.messages.identity import TokenFilter, TokenRequest
 from protem.domain.organisation import ADMIN, Organisation
+from protem.domain.orgfile import did_you_mean
 from protem.domain.text import person_name, rfc3339
 from protem.operations import metrics
 from protem.operations.change import Change
@@ -45,7 +46,8 @@ def known_name(org: Organisation, typed: str) -> str:
     for name in (typed, person_name(typed)):
         if org.kind_of(name):
             return name
-    raise NotFound("unknown_name", f"The organisation file has no {typed}. Add them and apply it.")
+    hint = did_you_mean(typed, [*org.people, *org.agents], otherwise="add them and apply it.")
+    raise NotFound("unknown_name", f"The organisation file has no {typed}; {hint}")
 
 
 def voucher(caller: Caller, name: str) -> str:

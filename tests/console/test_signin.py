@@ -194,6 +194,7 @@ def test_only_an_administrator_makes_a_link_for_someone_else(up):
     for who in (ETHAN, OPERATOR, TRIAGE):
         assert refusal(up.post(who, "/v1/links", name=MAYA)) == (403, "lacks_admin_scope")
     assert refusal(up.post(ADMIN, "/v1/links", name="nobody")) == (404, "unknown_name")
+    assert f"did you mean '{MAYA}'?" in up.post(ADMIN, "/v1/links", name="maya.chen").text
 
 
 def test_nothing_but_oidc_lets_a_person_vouch_for_themselves(api, newcomer):
