@@ -9,7 +9,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from granian.server.embed.asyncio import Server
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # Long polls, holds and live pages each keep a request open, and must not crowd out `/authz`.
 _MOST_OPEN_REQUESTS = 65_536
@@ -50,3 +50,29 @@ async def listening(
     finally:
         server.stop()  # type: ignore[no-untyped-call]
         await asyncio.wait([running], timeout=drain_seconds)
+
+
+async def closing_if_unread(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Say `Connection: close` in an answer that comes before the request's body was read.
+
+    Granian may close such a connection unannounced, under the client's next request.
+    """
+    unread = any(
+        name == b"transfer-encoding" or (name == b"content-length" and value != b"0")
+        for name, value in scope["headers"]
+    )
+    if not unread:
+        return await app(scope, receive, send)
+
+    async def reading() -> Message:
+        nonlocal unread
+        message = await receive()
+        unread = unread and message.get("more_body", False)
+        return message
+
+    async def answering(message: Message) -> None:
+        if unread and message["type"] == "http.response.start":
+            message = {**message, "headers": [*message["headers"], (b"connection", b"close")]}
+        await send(message)
+
+    await app(scope, reading, answering)

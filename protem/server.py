@@ -10,7 +10,7 @@ from protem import console
 from protem.api.app import create_app
 from protem.api.authz import Authz
 from protem.api.gateway import Gateway
-from protem.listening import listening
+from protem.listening import closing_if_unread, listening
 from protem.operations.context import Context
 from protem.proxy import http, mcp
 
@@ -23,7 +23,7 @@ def _front(authz: ASGIApp, by_prefix: Mapping[str, ASGIApp], rest: ASGIApp) -> A
         if path == "/authz":
             return authz(scope, receive, send)
         app = next((app for prefix, app in by_prefix.items() if path.startswith(prefix)), rest)
-        return app(scope, receive, send)
+        return closing_if_unread(app, scope, receive, send)
 
     return route
 

@@ -218,3 +218,9 @@ def test_the_credential_goes_to_its_holder_or_broker_while_it_is_live(api, task)
     assert refusal(api.get(OTHER, path)) == (404, "not_found")
     ok(api.revoke(d))
     assert refusal(api.get(TRIAGE, path)) == (409, "not_live")
+
+
+def test_an_answer_that_leaves_the_body_unread_says_that_the_connection_closes(up, task):
+    for _ in range(20):
+        assert up.http.post("/v1/revoke", json={"id": task}).headers["connection"] == "close"
+    assert "connection" not in up.post(TRIAGE, "/v1/revoke", id=task).headers
