@@ -12,10 +12,12 @@ app = typer.Typer(
     help="Lend an AI agent one narrow authority, for minutes, after a named person approved it.",
     no_args_is_help=True,
     add_completion=False,
+    # Rich's help takes twice as long to start, and shows each flag as if it took a value.
+    rich_markup_mode=None,
     # A traceback with its variables would show tokens.
     pretty_exceptions_enable=False,
 )
-for module in (demo, serving, delegations, audit, identity, signin, keys, maintenance):
+for module in (demo, serving, keys, maintenance, delegations, audit, identity, signin):
     app.add_typer(module.app)
 
 

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 audit = typer.Typer()
-app.add_typer(audit, name="audit", rich_help_panel="Audit")
+app.add_typer(audit, name="audit")
 
 _HEADINGS = ("seq", "at", "event", "by", "about", "task", "action", "resource", "outcome")
 
 
 def _filter(help: str, *names: str, metavar: str = "TEXT") -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Filters")
+    return typer.Option(*names, help=help, metavar=metavar)
 
 
 Task = Annotated[str | None, _filter("Of this task.")]
@@ -156,7 +156,7 @@ def export(
     as_name: As = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Write the ledger, or the records that fit the filters, oldest first."""
+    """Write the records that fit the filters, oldest first."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     with (
         _connect(as_name, data_dir).export(format, **_filters(context)) as running,
@@ -250,7 +250,7 @@ def evidence(
     as_name: As = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Fetch or read a delegation's signed evidence, verify it, and tell its story."""
+    """Verify a delegation's signed evidence, and tell its story."""
     from protem.credentials.evidence import verify_evidence
     from protem.domain import story
 

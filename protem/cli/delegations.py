@@ -27,12 +27,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_PANEL = "Delegations"
 Id = Annotated[str, typer.Argument(metavar="ID", help="The delegation's id, dlg-….")]
 Reason = Annotated[str | None, typer.Option(help="Why. It goes on record, and to the agent.")]
 
 
-@app.command("list", rich_help_panel=_PANEL)
+@app.command("list")
 def list_delegations(
     status: Annotated[
         str | None, typer.Option(help="pending, approved, denied, expired or revoked.")
@@ -68,7 +67,7 @@ def list_delegations(
         say_if_more(page.next)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def show(id: Id, as_json: Json = False, as_name: As = None, data_dir: DataDir = None) -> None:
     """Show one delegation whole."""
     protem = client(as_name, data_dir)
@@ -92,7 +91,7 @@ def show(id: Id, as_json: Json = False, as_name: As = None, data_dir: DataDir = 
         say(f"  > {line}")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def approve(
     id: Id,
     resource: Annotated[str | None, typer.Option(help="Lend a narrower resource.")] = None,
@@ -117,7 +116,7 @@ def approve(
         say(f"Your vote is recorded. {d.id} goes live once Temporal and a worker are running.")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def deny(
     id: Id,
     reason: Reason = None,
@@ -133,7 +132,7 @@ def deny(
         say(f"Denied {d.id}.")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def revoke(
     id: Annotated[
         str | None, typer.Argument(metavar="ID", help="A delegation's id, or its vcJti.")

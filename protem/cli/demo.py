@@ -7,7 +7,7 @@ import typer
 app = typer.Typer()
 
 
-@app.command(rich_help_panel="Run Protem")
+@app.command()
 def demo(
     interactive: Annotated[
         bool, typer.Option("--interactive", help="Wait for you to approve, in the console.")
@@ -21,7 +21,7 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Watch an agent be denied, borrow authority from a person, use it and lose it."""
+    """Watch an agent borrow authority, use it and lose it."""
     from protem.demo import run
 
     run(interactive=interactive, model=model)

@@ -26,16 +26,15 @@ token = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True
 agent = typer.Typer(help="Enrol, list, suspend and reinstate agents.", no_args_is_help=True)
 person = typer.Typer(help="Suspend and reinstate people.", no_args_is_help=True)
 
-_PANEL = "Organisation"
 for _name, _group in (("token", token), ("agent", agent), ("person", person)):
-    app.add_typer(_group, name=_name, rich_help_panel=_PANEL)
+    app.add_typer(_group, name=_name)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="As in the organisation file.")]
 Days = Annotated[int | None, typer.Option(min=1, help="How long it lasts.", show_default="90")]
 _SIGNS = {"add": "+", "change": "~", "remove": "-"}
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def apply(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The YAML file.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
@@ -43,7 +42,7 @@ def apply(
     as_name: As = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Check the organisation file, show the difference, and apply it."""
+    """Check the organisation file, show what differs, apply it."""
     from protem.domain.messages.identity import Applied
     from protem.domain.orgfile import MAX_BYTES
 
@@ -78,13 +77,13 @@ def apply(
         say("The file is valid, and says what is already in force.")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def organisation(
     sample: Annotated[bool, typer.Option("--sample", help="Print the sample instead.")] = False,
     as_name: As = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Print the organisation file in force, or the sample to start one from."""
+    """Print the organisation file in force, or the sample."""
     if sample:
         from protem.sample import organisation
 
@@ -100,7 +99,7 @@ def organisation(
     typer.echo(text.encode(), nl=False)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def whoami(as_json: Json = False, as_name: As = None, data_dir: DataDir = None) -> None:
     """Say whose token is in use."""
     me = client(as_name, data_dir).whoami()
@@ -171,7 +170,7 @@ def revoke_token(
     as_name: As = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Revoke a token, and the console sessions that were opened with it."""
+    """Revoke a token, and the console sessions that it opened."""
     from protem.domain.messages.identity import TokenView
 
     if not id.startswith("tok-"):
@@ -263,7 +262,7 @@ def list_agents(
 def suspend(
     name: Name, as_json: Json = False, as_name: As = None, data_dir: DataDir = None
 ) -> None:
-    """Refuse their every call from now on, and end each delegation that rests on them."""
+    """Refuse their every call. Each delegation that rests on them ends."""
     from protem.domain.messages.identity import Outcome
 
     protem = client(as_name, data_dir)

@@ -9,7 +9,7 @@ from protem.cli.serving import DataDir, load_settings, run
 
 app = typer.Typer()
 keys = typer.Typer(help="Replace the issuer's signing key.", no_args_is_help=True)
-app.add_typer(keys, name="keys", rich_help_panel="Run Protem")
+app.add_typer(keys, name="keys")
 
 
 @keys.command()

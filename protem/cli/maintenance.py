@@ -12,10 +12,8 @@ from protem.domain.text import rfc3339
 
 app = typer.Typer()
 
-_PANEL = "Run Protem"
 
-
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def backup(
     file: Annotated[Path, typer.Argument(help="A new file to write.")], data_dir: DataDir = None
 ) -> None:
@@ -27,7 +25,7 @@ def backup(
     say(f"Wrote {file}. It does not hold the issuer's key: keep a copy of {settings.key_file}.")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def restore(
     file: Annotated[
         Path | None,
@@ -46,7 +44,7 @@ def restore(
     ] = False,
     data_dir: DataDir = None,
 ) -> None:
-    """Load a backup into an empty database, and end every grant, request and token in it."""
+    """Load a backup into an empty database. Every grant, request and token in it ends."""
     from protem.operations.restore import restore
 
     if (file is None) != in_place:

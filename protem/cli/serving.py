@@ -13,7 +13,6 @@ app = typer.Typer()
 
 _T = TypeVar("_T")
 
-_PANEL = "Run Protem"
 DataDir = Annotated[
     Path | None,
     typer.Option(help="Where Protem keeps its files.", show_default="PROTEM_DATA_DIR, or .protem"),
@@ -37,7 +36,7 @@ def run(main: Coroutine[Any, Any, _T]) -> _T:
     return uvloop.run(main)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def up(
     sample: Sample = False,
     org: Annotated[
@@ -47,7 +46,7 @@ def up(
     data_dir: DataDir = None,
     port: Port = None,
 ) -> None:
-    """Run everything on this machine: Temporal with its UI, the worker and the API."""
+    """Run Temporal, the worker and the API on this machine."""
     from protem.local import parts, up, welcome
 
     settings = load_settings(data_dir=data_dir, port=port)
@@ -64,9 +63,9 @@ def up(
     run(main())
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def init(sample: Sample = False, data_dir: DataDir = None) -> None:
-    """Migrate the database, register search attributes, and make the key and administrator."""
+    """Prepare the database, Temporal, the key and an admin."""
     from protem.local.initialise import initialised, sample_url_of
     from protem.sample import UPSTREAMS_URL
 
@@ -83,7 +82,7 @@ def init(sample: Sample = False, data_dir: DataDir = None) -> None:
     run(main())
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def serve(port: Port = None, data_dir: DataDir = None) -> None:
     """Run the API, the console and the proxies."""
     import logging
@@ -95,7 +94,7 @@ def serve(port: Port = None, data_dir: DataDir = None) -> None:
     run(parts.serve(settings, lambda: log.info("Serving at %s", settings.local_url)))
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command()
 def worker(data_dir: DataDir = None) -> None:
     """Run the delegations' workflows."""
     import logging

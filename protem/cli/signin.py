@@ -9,7 +9,7 @@ from protem.cli.shared import As, DataDir, Json, client, print_json, say
 app = typer.Typer()
 
 
-@app.command(rich_help_panel="Organisation")
+@app.command()
 def link(
     name: Annotated[str, typer.Argument(help="The person whom it signs in.")],
     page: Annotated[
