@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bench.workload import AGENTS, SERVICE
+from bench.workload import AGENTS, SERVICE, wait_for_workflows
 from protem import Client, SigningKey, sample
 from protem.local.initialise import sample_url_of
 from protem.sample.runbook_tool import RunbookContext, read_runbook
@@ -64,6 +64,7 @@ def measure(api: Stack) -> Timings:
     for part in (_changes, _enforcing_points, _lists, _audit, _pages, _commands):
         part(api, timings)
         ok(api.post(OPERATOR, "/v1/revocation/cascade", task="BENCH"))
+        wait_for_workflows(api)
     return timings
 
 
@@ -177,6 +178,7 @@ def _pages(api: Stack, timings: Timings) -> None:
         )
         for n in range(500)
     ]
+    wait_for_workflows(api)
     pages = {
         "/approvals": ["", "?show=pending", "?show=history", f"?q={AGENTS[7]}"],
         "/approvals/{id}": [""],

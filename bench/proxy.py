@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from bench.memory import resident_mib, sampling
+from bench.workload import wait_for_workflows
 from tests.proxy.mock import Agent, Mock
 from tests.support.api import ok
 from tests.support.cast import ETHAN, LOGS
@@ -107,14 +108,11 @@ def holds(up: Up, count: int) -> None:
     def stay() -> None:
         time.sleep(5)
 
-    def wait_for_workflows() -> None:
-        eventually(lambda: not up.sql("SELECT 1 FROM delegations WHERE behind_since > 0"), 600)
-
     headers = up.authz_headers("bench", **LOGS)
     for name, phase in (
         ("no holds", stay),
         (f"{count} holds arrive", arrive),
-        ("their workflows start", wait_for_workflows),
+        ("their workflows start", lambda: wait_for_workflows(up)),
         (f"{count} are held", stay),
         ("all hang up", hang_up),
     ):

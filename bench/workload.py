@@ -16,6 +16,7 @@ from tests.support.cast import ETHAN
 from tests.support.postgres import Postgres
 from tests.support.programs import need
 from tests.support.stack import Cluster, Stack, Up
+from tests.support.waiting import eventually
 
 SERVICE, ACTION = "deployments-api", "deployment:restart"
 AGENTS = [f"bench-agent-{n}" for n in range(100)]
@@ -81,6 +82,10 @@ def make_grants(api: Api, count: int = 1000) -> list[dict[str, Any]]:
 
     with ThreadPoolExecutor(8) as threads:
         return list(threads.map(grant, range(count)))
+
+
+def wait_for_workflows(stack: Stack) -> None:
+    eventually(lambda: not stack.sql("SELECT 1 FROM delegations WHERE behind_since > 0"), 600)
 
 
 def calls_for(grants: list[dict[str, Any]]) -> list[Call]:
