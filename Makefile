@@ -10,7 +10,9 @@ demo: install
 	$(BIN)/protem demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+	@# The tests start hundreds of processes, which may be set not to write bytecode.
+	@$(BIN)/python -m compileall -q protem
+	$(BIN)/pytest -n 3 --dist loadfile $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .
