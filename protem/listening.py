@@ -61,8 +61,6 @@ async def closing_if_unread(app: ASGIApp, scope: Scope, receive: Receive, send: 
         name == b"transfer-encoding" or (name == b"content-length" and value != b"0")
         for name, value in scope["headers"]
     )
-    if not unread:
-        return await app(scope, receive, send)
 
     async def reading() -> Message:
         nonlocal unread
