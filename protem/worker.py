@@ -58,8 +58,9 @@ async def _poll(ctx: Context, notices: Notices) -> None:
         # More than the channels' queues hold, so that one that hangs leaves slots for the rest.
         max_concurrent_activities=notices.most_under_way + 100,
         workflow_runner=RUNNER,
-        # Each takes 55 KB and lengthens every full collection. The others replay a short history.
-        max_cached_workflows=200,
+        # Each takes 55 KB and lengthens every full collection. The others replay a short history,
+        # which costs too much only where every call queries one.
+        max_cached_workflows=200 if ctx.settings.workflow_query == "once" else 1000,
         # How long a dead worker's workflows wait before another takes them.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
     )
