@@ -14,6 +14,10 @@ from tests.support.stack import environment
 EXAMPLE = snippets.ROOT / "examples" / "gated_agent.py"
 
 
+def test_the_readme_shows_the_example_whole():
+    assert snippets.blocks("README.md") == [EXAMPLE.read_text()]
+
+
 @pytest.mark.parametrize(("verb", "ending"), [("approve", "Restarted web."), ("deny", '"denied"')])
 def test_the_example_waits_for_the_command_line_and_then_finishes(up, tmp_path, verb, ending):
     env = environment(url=up.url, token=up.tokens[TRIAGE])
