@@ -18,6 +18,8 @@ from tests.support.programs import need
 MIB = 1024 * 1024
 SPARE_BYTES = 256 * MIB
 CROWD = 3000
+# An open request takes about 80 KB.
+CROWD_BYTES = CROWD * 128 * 1024
 REQUEST = "/v1/delegations/request"
 PROXIED = "/proxy/scale_deployment/deployments/web/scale"
 
@@ -36,7 +38,10 @@ def capped(pair):
     assert api.authz("warm-up").status_code == 200
     with open(f"/proc/{process.child.pid}/status") as status:
         used = next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmData"))
-    resource.prlimit(process.child.pid, resource.RLIMIT_DATA, (used + SPARE_BYTES,) * 2)
+    api.cap_at = lambda spare: resource.prlimit(
+        process.child.pid, resource.RLIMIT_DATA, (used + spare, resource.RLIM_INFINITY)
+    )
+    api.cap_at(SPARE_BYTES)
     yield api
     assert api.authz("warm-up").status_code == 200
     assert "MemoryError" not in process.output()
@@ -151,6 +156,7 @@ def test_a_token_over_its_rate_is_refused_and_others_are_not(pair, task):
 def test_thousands_of_slow_clients_do_not_starve_authz(capped, task, kind):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    capped.cap_at(CROWD_BYTES)
     d = capped.pending(task)
     opening = {
         "idle": b"",
