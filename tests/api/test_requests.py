@@ -190,6 +190,7 @@ def test_a_list_is_filtered_and_paged_newest_first(api, task):
     assert ids(resource="deployments-api:/deployments/%32") == [made[2]["id"]]
     assert ids(action="runbooks:read") == ids(vcJti=runbook["vcJti"]) == [runbook["id"]]
     assert refusal(api.get(MAYA, "/v1/delegations", stauts="pending")) == (422, "invalid_request")
+    assert refusal(api.get(MAYA, "/v1/delegations", resource="a:/%00")) == (422, "invalid_request")
 
 
 def test_a_long_poll_answers_when_the_request_is_decided(api, task):

@@ -1,6 +1,7 @@
 """The API's JSON bodies, shared by the server and the SDK. Fields are camelCase on the wire."""
 
 from typing import Annotated, Generic, Self, TypeVar
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
@@ -36,6 +37,7 @@ Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_plain)
 ]
 PersonName = Annotated[Name, AfterValidator(person_name)]
+DecodedName = Annotated[Name, AfterValidator(unquote), AfterValidator(_plain)]
 Note = Annotated[str, StringConstraints(min_length=0), AfterValidator(_storable)]
 Resource = Annotated[str, StringConstraints(min_length=1)]
 Count = Annotated[int, Field(strict=True, ge=1, le=2**31 - 1)]

@@ -2,13 +2,21 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from protem.domain.arguments import DIGEST, parse_canonical
 from protem.domain.delegation import Delegation, DelegationKind, EndReason, Status, Terms
-from protem.domain.messages import Body, Count, Message, Name, Note, PersonName, Resource
+from protem.domain.messages import (
+    Body,
+    Count,
+    DecodedName,
+    Message,
+    Name,
+    Note,
+    PersonName,
+    Resource,
+)
 from protem.domain.text import to_datetime
 
 DEFAULT_TTL_SECONDS = 300
@@ -90,7 +98,7 @@ class DelegationFilter(Body):
     task: Name | None = None
     service: Name | None = None
     action: Name | None = None
-    resource: Annotated[Name, AfterValidator(unquote)] | None = None
+    resource: DecodedName | None = None
     approver: PersonName | None = Field(default=None, description="Voted for it or denied it.")
     vc_jti: Name | None = None
     limit: int = Field(default=50, ge=1, le=1000)
